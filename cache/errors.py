@@ -1,0 +1,13 @@
+"""The errors that posecast raises on purpose. Each message names the cause and the mend."""
+
+
+class PosecastError(Exception):
+    """A job that cannot be done as asked."""
+
+
+class SettingsError(PosecastError, ValueError):
+    """A setting with a wrong name, type or value."""
+
+
+class DamagedShardError(PosecastError):
+    """A shard whose bytes are not those that were written."""

@@ -1,0 +1,59 @@
+"""Writing files so that a kill or a second writer never leaves half of one."""
+
+import os
+import socket
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import PosecastError
+
+TEMPORARY = ".*@*@*.tmp"
+STALE_AFTER_S = 24 * 3600
+
+
+def temporary_name(path: Path) -> Path:
+    """A name beside `path` that no other writer has, and that tells `is_stale` who made it."""
+    return path.with_name(f".{uuid.uuid4().hex[:12]}@{socket.gethostname()}@{os.getpid()}.tmp")
+
+
+def is_stale(temporary: Path) -> bool:
+    """Whether the writer of a temporary file is dead. On another host only age can tell."""
+    _, host, pid = temporary.stem.split("@")
+    if host == socket.gethostname():
+        try:
+            os.kill(int(pid), 0)
+        except ProcessLookupError:
+            return True
+        except PermissionError:
+            pass
+    return time.time() - temporary.stat().st_mtime > STALE_AFTER_S
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full disk or a read-only folder into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise PosecastError(
+            f"cannot write {path}: {error.strerror or error}. "
+            "Finished work is kept; make room or allow writing there, then run the command again."
+        ) from error
+
+
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    """Replace `path` with `content`: write under a temporary name, flush to disk, rename."""
+    temporary = temporary_name(path)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("xb") as file:
+            try:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+                temporary.replace(path)
+            finally:
+                temporary.unlink(missing_ok=True)

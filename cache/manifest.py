@@ -1,0 +1,149 @@
+"""A preparation's manifest: its sources, the clips in them, its settings and its stage folders."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypedDict
+
+from .errors import PosecastError, SettingsError
+from .files import write_atomically
+from .shard import FORMAT, Header, check_format, fingerprint, read_header
+from .skeleton import Skeleton
+
+SPLITS = ("train", "val", "test")
+DEFAULT_NAME = "default"
+
+
+class Copy(NamedTuple):
+    """One place where a raw file lies. Archive members have a CRC, loose files a time."""
+
+    source: str  # a folder or an archive
+    member: str  # the path inside it
+    size: int
+    crc32: int | None
+    mtime_ns: int | None
+
+    def __str__(self) -> str:
+        return f"{self.source}{':' if self.mtime_ns is None else '/'}{self.member}"
+
+
+class FileEntry(TypedDict):
+    fingerprint: str
+    copies: list[Any]  # each a `Copy`, or the list that JSON makes of one
+    conflict: bool  # the copies differ
+
+
+class ClipEntry(TypedDict):
+    shard: str | None  # None for a clip that the dataset excludes
+    split: str
+    subject: str
+    files: dict[str, FileEntry]  # by role: "skeleton", "video", ...
+
+
+class SourceEntry(TypedDict):
+    seen_as: list[int] | None  # an archive's size and times when scanned; None for a folder
+    ignored: int  # files in it that belong to no clip
+    problem: str
+
+
+class StageEntry(TypedDict):
+    folder: str
+    reads: list[str]
+    shards: dict[str, str]  # the shards to make, each with a hash of its clips and their raw files
+
+
+def preparation_folder(cache: str | os.PathLike[str], dataset: str, name: str) -> Path:
+    if not re.fullmatch(r"\w[\w.+ -]{0,99}", name):
+        raise SettingsError(f"--name must start with a letter or digit and hold only those and ._+-: {name!r}")
+    return Path(cache).expanduser().absolute() / dataset / name
+
+
+@dataclass(kw_only=True)
+class Manifest:
+    folder: Path
+    dataset: str
+    skeleton: Skeleton  # of the `joints` stage
+    fps: float
+    actions: list[str]
+    notes: list[str] = field(default_factory=list)  # what a user of this data should know
+    description: dict[str, Any] = field(default_factory=dict)  # of a dataset that the user defines
+    settings: dict[str, Any] = field(default_factory=dict)
+    raw: list[str] = field(default_factory=list)  # the paths given to --raw
+    sources: dict[str, SourceEntry] = field(default_factory=dict)
+    clips: dict[str, ClipEntry] = field(default_factory=dict)
+    stages: dict[str, StageEntry] = field(default_factory=dict)  # each after those it reads
+
+    @classmethod
+    def open(cls, cache: str | os.PathLike[str], dataset: str, name: str = DEFAULT_NAME) -> Self:
+        folder = preparation_folder(cache, dataset, name)
+        path = folder / "manifest.json"
+        try:
+            stored = json.loads(path.read_bytes())
+            check_format(stored.pop("format"), path)
+            if stored.pop("checksum") != fingerprint(stored):
+                raise ValueError("wrong checksum")
+        except FileNotFoundError:
+            raise PosecastError(
+                f"nothing is prepared in {folder}: run `posecast prepare {dataset} --raw PATH`, "
+                "or check --cache and --name"
+            ) from None
+        except (KeyError, ValueError) as error:
+            raise PosecastError(
+                f"{path} is damaged or was edited ({error}): restore it, or move it away and run "
+                "`posecast prepare` with all sources and settings again, which reuses the shards"
+            ) from None
+        return cls(folder=folder, **stored | {"skeleton": Skeleton(**stored["skeleton"])})
+
+    def save(self) -> None:
+        path = self.folder / "manifest.json"
+        stored = vars(self) | {"skeleton": asdict(self.skeleton)}
+        del stored["folder"]
+        content = json.dumps({"format": FORMAT, "checksum": fingerprint(stored)} | stored).encode()
+        if not path.exists() or path.read_bytes() != content:
+            write_atomically(path, content)
+
+    def command(self, verb: str) -> str:
+        """The command that does `verb` to this preparation, for messages."""
+        name = "" if self.folder.name == DEFAULT_NAME else f" --name {self.folder.name}"
+        return f"`posecast {verb} {self.dataset}{name}`"
+
+    def members(self) -> dict[str, list[str]]:
+        """The clips of each shard, sorted: those that have a skeleton and are not excluded."""
+        shards: dict[str, list[str]] = {}
+        for name, clip in sorted(self.clips.items()):
+            if clip["shard"] is not None and "skeleton" in clip["files"]:
+                shards.setdefault(clip["shard"], []).append(name)
+        return shards
+
+    def path(self, stage: str, shard: str) -> Path:
+        return self.folder / self.stages[stage]["folder"] / f"{shard}.h5"
+
+    def finished(self, stages: Iterable[str]) -> dict[str, dict[str, Header]]:
+        """For `stages` and all they read, the shards that were made from just what is there now."""
+        done: dict[str, dict[str, Header]] = {}
+
+        def visit(stage: str) -> None:
+            entry = self.stages[stage]
+            for earlier in entry["reads"]:
+                if earlier not in done:
+                    visit(earlier)
+            done[stage] = {}
+            for shard, stamp in entry["shards"].items():
+                if all(shard in done[earlier] for earlier in entry["reads"]):
+                    inputs = shard_inputs(stamp, {e: done[e][shard] for e in entry["reads"]})
+                    header = read_header(self.path(stage, shard))
+                    if header and header.inputs == inputs:
+                        done[stage][shard] = header
+
+        for stage in stages:
+            if stage not in done:
+                visit(stage)
+        return done
+
+
+def shard_inputs(stamp: str, earlier: Mapping[str, Header]) -> str:
+    """The hash of all that a shard is computed from: raw files, and the shards of earlier stages."""
+    return fingerprint(stamp, {stage: header.digest for stage, header in earlier.items()})

@@ -1,0 +1,205 @@
+"""One HDF5 shard: the arrays of some clips, end to end, with a checksum for each. See docs/shards.md."""
+
+import hashlib
+import io
+import json
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import DamagedShardError, PosecastError
+from .files import write_atomically
+
+FORMAT = 1
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+State = Literal["ok", "damaged", "gone", "withdrawn"]
+
+_TEXT_COLUMNS = ("inputs", "sources", "state", "problem")
+_INDEX = np.dtype([("start", "<i8"), ("stop", "<i8"), ("crc32", "<u4")])
+_ABSENT = (-1, -1, 0)
+
+
+@dataclass(kw_only=True)
+class Record:
+    """What a stage made of one clip.
+
+    `state` is "damaged" for bad input, "gone" for a source that was deleted before it was read,
+    and "withdrawn" for a damaged file that was deleted since.
+    """
+
+    inputs: str  # hash of everything that the arrays were computed from
+    sources: str = ""  # names and fingerprints of the raw files among that
+    state: State = "ok"
+    problem: str = ""
+    arrays: Arrays = field(default_factory=dict)
+    checksums: dict[str, int] = field(default_factory=dict)  # of all arrays, also those not loaded
+
+
+@dataclass(frozen=True)
+class Header:
+    inputs: str  # hash of everything that the shard was computed from
+    digest: str  # hash of its tables, and so of its contents
+    problems: int  # clips that are not "ok"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a contiguous array lies in a shard file, for mapping it."""
+
+    path: Path
+    digest: str
+    offset: int
+    dtype: str
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Shard:
+    header: Header
+    about: dict[str, Any]
+    records: dict[str, Record]
+    starts: dict[str, dict[str, int]]  # array -> clip -> first row
+    places: dict[str, Place]
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short hash of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise PosecastError(f"{path} has format {version}, and this posecast reads {FORMAT}: upgrade it")
+
+
+def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapping[str, Record]) -> None:
+    """Store `records`, unless the file holds just these already."""
+    tables = {"clips": _clip_table(records)}
+    names = sorted({name for record in records.values() for name in record.arrays})
+    for name in names:
+        tables[f"index/{name}"] = _index_table([record.arrays.get(name) for record in records.values()])
+    header = Header(inputs, _digest(tables), sum(record.state != "ok" for record in records.values()))
+    if read_header(path) == header:
+        return
+    # Built in memory because HDF5 copes badly with a write that fails. Layout 1.10 checksums its metadata.
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+        file.attrs["format"] = FORMAT
+        file.attrs["problems"] = header.problems
+        for key, text in {"inputs": inputs, "digest": header.digest, "about": json.dumps(about)}.items():
+            file.attrs[key] = np.bytes_(text)
+        for name, table in tables.items():
+            file[name] = table
+        for name in names:
+            file[name] = np.concatenate([r.arrays[name] for r in records.values() if name in r.arrays])
+    write_atomically(path, image.getbuffer())
+    _damage_mark(path).unlink(missing_ok=True)
+
+
+def read_header(path: Path) -> Header | None:
+    """None if the shard is absent, unreadable or known to be damaged."""
+    if not path.exists() or _damage_mark(path).exists():
+        return None
+    try:
+        with _open(path) as file:
+            return _header(file)
+    except DamagedShardError:
+        return None
+
+
+def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool = False) -> Shard:
+    """Load the arrays named in `only`, or all, and verify them.
+
+    Damage raises `DamagedShardError`; with `salvage`, clips with a wrong checksum are left out instead.
+    """
+    with _open(path) as file:
+        header = _header(file)
+        names = sorted(file["index"]) if "index" in file else []
+        tables = {key: file[key][()] for key in ["clips", *(f"index/{name}" for name in names)]}
+        if _digest(tables) != header.digest:
+            raise ValueError("its tables have a wrong checksum")
+        records = {
+            _text(row["name"]): Record(**{column: _text(row[column]) for column in _TEXT_COLUMNS})
+            for row in tables["clips"]
+        }
+        shard = Shard(header, json.loads(file.attrs["about"]), records, {}, {})
+        wrong = set()
+        for name in names:
+            rows = file[name][()] if only is None or name in only else None
+            shard.starts[name] = {}
+            for clip, (start, stop, crc) in zip(records, tables[f"index/{name}"].tolist(), strict=True):
+                if start < 0:
+                    continue
+                shard.starts[name][clip] = start
+                records[clip].checksums[name] = crc
+                if rows is not None:
+                    records[clip].arrays[name] = rows[start:stop]
+                    if zlib.crc32(rows[start:stop]) != crc:
+                        wrong.add(clip)
+            if rows is not None and rows.size:
+                offset = file[name].id.get_offset()
+                shard.places[name] = Place(path, header.digest, offset, rows.dtype.str, rows.shape)
+        if wrong and not salvage:
+            raise ValueError(f"clip {min(wrong)} has a wrong checksum")
+    for clip in wrong:
+        del records[clip]
+    return shard
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[h5py.File]:
+    """Open a shard. Whatever is wrong inside it is damage, and is marked for the next run to rebuild."""
+    try:
+        # No lock: there is one writer, who renames, and locks fail on many network file systems.
+        with h5py.File(path, "r", locking=False) as file:
+            check_format(int(file.attrs["format"]), path)
+            yield file
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's
+            raise
+        with suppress(OSError):
+            _damage_mark(path).touch()
+        raise DamagedShardError(f"{path} is damaged ({error}); `posecast prepare` rebuilds it") from error
+
+
+def _damage_mark(path: Path) -> Path:
+    return path.with_name(path.name + ".damaged")
+
+
+def _header(file: h5py.File) -> Header:
+    return Header(_text(file.attrs["inputs"]), _text(file.attrs["digest"]), int(file.attrs["problems"]))
+
+
+def _text(stored: bytes) -> Any:
+    return stored.decode(errors="surrogateescape")
+
+
+def _clip_table(records: Mapping[str, Record]) -> Array:
+    columns = {"name": list(records)}
+    columns |= {key: [getattr(record, key) for record in records.values()] for key in _TEXT_COLUMNS}
+    encoded = [np.array([t.encode(errors="surrogateescape") for t in c], "S") for c in columns.values()]
+    return np.rec.fromarrays(encoded, names=list(columns))
+
+
+def _index_table(arrays: list[Array | None]) -> Array:
+    rows, start = [], 0
+    for array in arrays:
+        if array is None:
+            rows.append(_ABSENT)
+        else:
+            rows.append((start, start + len(array), zlib.crc32(np.ascontiguousarray(array))))
+            start += len(array)
+    return np.array(rows, _INDEX)
+
+
+def _digest(tables: Mapping[str, Array]) -> str:
+    return fingerprint({name: hashlib.sha256(table.tobytes()).hexdigest() for name, table in tables.items()})

@@ -1,0 +1,68 @@
+"""Joint names, their tree, and the groups that make coarser skeletons."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import PosecastError
+
+Scale = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skeleton:
+    """A tree of named joints.
+
+    `parents` holds an index for each joint, -1 at the top. `root` is the joint that windows are centred on.
+    Each of `scales` maps a coarse joint to the joints of the previous scale that it averages.
+    """
+
+    joints: Sequence[str]
+    parents: Sequence[int]
+    root: str
+    scales: Sequence[Scale] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len(set(self.joints)) != len(self.joints):
+            raise PosecastError("two joints have the same name")
+        if len(self.parents) != len(self.joints):
+            raise PosecastError(f"{len(self.joints)} joints need as many parents, not {len(self.parents)}")
+        for start, name in enumerate(self.joints):
+            joint = start
+            for _ in self.joints:
+                if 0 <= joint < len(self.joints):
+                    joint = self.parents[joint]
+            if joint != -1:
+                raise PosecastError(f"the parents of joint {name!r} do not lead to a top joint")
+        self.index(self.root)
+        self.pooling()
+
+    def index(self, joint: str) -> int:
+        if joint not in self.joints:
+            raise PosecastError(f"no joint is named {joint!r}; there are: {', '.join(self.joints)}")
+        return self.joints.index(joint)
+
+    def keep(self, joints: Sequence[str], scales: Sequence[Scale] = ()) -> "Skeleton":
+        """Only `joints`, in their order, each hanging from its nearest kept ancestor."""
+        new_index = {self.index(joint): new for new, joint in enumerate(joints)} | {-1: -1}
+        parents = []
+        for joint in joints:
+            parent = self.parents[self.index(joint)]
+            while parent not in new_index:
+                parent = self.parents[parent]
+            parents.append(new_index[parent])
+        return replace(self, joints=list(joints), parents=parents, scales=list(scales))
+
+    def pooling(self) -> list[NDArray[np.float64]]:
+        """For each scale, the (coarse joints, joints) matrix that averages a full pose down to it."""
+        matrices = []
+        weights = dict(zip(self.joints, np.eye(len(self.joints)), strict=True))
+        for scale in self.scales:
+            for name, group in scale.items():
+                if not group or not set(group) <= set(weights):
+                    raise PosecastError(f"group {name!r} must list some of: {', '.join(weights)}")
+            weights = {name: np.mean([weights[j] for j in group], axis=0) for name, group in scale.items()}
+            matrices.append(np.stack(list(weights.values())))
+        return matrices

@@ -1,0 +1,122 @@
+"""Accounting: how far each stage is, and what became of every clip and window."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from .errors import DamagedShardError
+from .manifest import SPLITS, Copy, Manifest
+from .settings import WindowSettings
+from .shard import Header, Record, read_shard
+from .verdicts import VERDICTS, judge_windows, last_observed_frames
+
+
+def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
+    """The JSON of `posecast status`. Counts cover finished shards. `verify` checks every stored byte."""
+    damaged = _verify(manifest) if verify else []
+    done = manifest.finished(manifest.stages)
+
+    def records(stage: str, shard: str, only: set[str] | None = None) -> dict[str, Record]:
+        try:
+            return read_shard(manifest.path(stage, shard), only).records if shard in done[stage] else {}
+        except DamagedShardError as error:
+            damaged.append(str(error))
+            del done[stage][shard]
+            return {}
+
+    window = WindowSettings.pick(manifest.settings)
+    clips, verdicts = Counter[str](), np.zeros(len(VERDICTS), int)
+    windows, with_features = dict.fromkeys(SPLITS, 0), dict.fromkeys(SPLITS, 0)
+    members = manifest.members()
+    for shard in members:
+        encoded = records("features", shard, {"frame"})
+        for clip, record in records("filter", shard).items():
+            judged = judge_windows(record.arrays, window)
+            frames = last_observed_frames(judged, window)
+            verdicts += np.bincount(judged, minlength=len(VERDICTS))
+            clips["used" if len(frames) else "all_dropped" if len(judged) else "too_short"] += 1
+            split = manifest.clips[clip]["split"]
+            windows[split] += len(frames)
+            if clip in encoded:
+                with_features[split] += int(np.isin(frames, encoded[clip].arrays.get("frame", ())).sum())
+
+    problems = list_problems(manifest, done)
+    usable = [clip for names in members.values() for clip in names]
+    excluded = sum(c["shard"] is None and "skeleton" in c["files"] for c in manifest.clips.values())
+    failed = [problem for problem in problems if problem["clip"] and problem["state"] != "withdrawn"]
+    unreadable = len({problem["clip"] for problem in problems if problem["stage"] == "parse"})
+    return {
+        "dataset": manifest.dataset,
+        "folder": str(manifest.folder),
+        "settings": manifest.settings,
+        "stages": {
+            stage: {"done": len(done[stage]), "shards": len(entry["shards"]), "folder": entry["folder"]}
+            for stage, entry in manifest.stages.items()
+        },
+        "clips": {
+            "found": len(usable) + excluded,
+            "failed": len({problem["clip"] for problem in failed}),
+            "excluded": excluded,
+            "unreadable": unreadable,
+            "pending": max(len(usable) - unreadable - clips.total(), 0),
+            **{fate: clips[fate] for fate in ("too_short", "all_dropped", "used")},
+            "without_video": sum("video" not in manifest.clips[clip]["files"] for clip in usable),
+        },
+        "without_skeleton": list_orphans(manifest),
+        "ignored_files": sum(source["ignored"] for source in manifest.sources.values()),
+        "windows": windows,
+        "windows_with_features": with_features,
+        "windows_dropped": dict(zip(VERDICTS[1:], verdicts[1:].tolist(), strict=True)),
+        "problems": problems,
+        "damaged_shards": damaged,
+        "notes": manifest.notes,
+    }
+
+
+def list_orphans(manifest: Manifest) -> list[str]:
+    """Videos and labels whose skeleton was not found."""
+    return [
+        str(Copy(*file["copies"][0]))
+        for clip in manifest.clips.values()
+        if clip["shard"] is not None and "skeleton" not in clip["files"]
+        for file in clip["files"].values()
+    ]
+
+
+def conflict_message(copies: list[Any]) -> str:
+    places = " and ".join(str(Copy(*copy)) for copy in copies)
+    return f"{places} are one clip but differ: remove the wrong one"
+
+
+def list_problems(manifest: Manifest, done: dict[str, dict[str, Header]]) -> list[dict[str, Any]]:
+    """Unreadable sources, copies that differ, and the clips that failed in the shards of `done`."""
+    found: dict[str, tuple[str, str | None, str]] = {}
+    for source in manifest.sources.values():
+        if source["problem"]:
+            found[source["problem"]] = ("scan", None, "damaged")
+    for name, clip in manifest.clips.items():
+        for file in clip["files"].values():
+            if file["conflict"] and clip["shard"] is not None:
+                found[conflict_message(file["copies"])] = ("scan", name, "damaged")
+    for stage, headers in done.items():
+        for shard in (shard for shard, header in headers.items() if header.problems):
+            for name, record in read_shard(manifest.path(stage, shard), ()).records.items():
+                if record.state != "ok":
+                    found[record.problem] = (stage, name, record.state)
+    return [
+        {"stage": stage, "clip": clip, "state": state, "message": message}
+        for message, (stage, clip, state) in found.items()
+    ]
+
+
+def _verify(manifest: Manifest) -> list[str]:
+    damaged = []
+    for stage, entry in manifest.stages.items():
+        for path in (manifest.path(stage, shard) for shard in entry["shards"]):
+            try:
+                if path.exists():
+                    read_shard(path)
+            except DamagedShardError as error:
+                damaged.append(str(error))
+    return damaged

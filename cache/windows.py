@@ -1,0 +1,173 @@
+"""Windows of poses, derived from the stored frames when they are read."""
+
+import operator
+import os
+import zlib
+from typing import Any
+
+import numpy as np
+
+from .errors import PosecastError, SettingsError
+from .manifest import DEFAULT_NAME, SPLITS, Manifest
+from .rows import Rows
+from .settings import WindowSettings
+from .shard import Array, Place, Shard, fingerprint, read_shard
+from .verdicts import judge_windows, last_observed_frames
+
+_INDEX = np.dtype([("clip", "i4"), ("frame", "i4"), ("action", "i4"), ("row", "i8"), ("feature_row", "i8")])
+
+
+class Windows:
+    """The windows of one split, in millimetres, centred on the root joint of the last observed frame.
+
+    Works as a torch Dataset. An item is a dict: `observed` (observed, joints, 3), `future`
+    (future, joints, 3), the names `clip` and `action`, and `frame`, the source frame number of the last
+    observed pose. `with_features` keeps only windows that have an image vector and adds it as `features`.
+    `observed` and `future` default to the preparation's. `partial` reads the finished shards of an
+    unfinished stage. Checksums are verified here, once.
+    """
+
+    def __init__(
+        self,
+        cache: str | os.PathLike[str],
+        dataset: str,
+        split: str = "train",
+        *,
+        name: str = DEFAULT_NAME,
+        observed: int | None = None,
+        future: int | None = None,
+        with_features: bool = False,
+        partial: bool = False,
+    ) -> None:
+        if split not in SPLITS:
+            raise SettingsError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
+        manifest = Manifest.open(cache, dataset, name)
+        self.window = WindowSettings(
+            observed=manifest.settings["observed"] if observed is None else operator.index(observed),
+            future=manifest.settings["future"] if future is None else operator.index(future),
+        )
+        self.folder, self.dataset, self.split = manifest.folder, dataset, split
+        self.skeleton, self.fps, self.actions = manifest.skeleton, manifest.fps, manifest.actions
+        self.with_features = with_features
+        self.encoder: dict[str, Any] | None = None  # how the features were made
+        self.clips: list[str] = []
+        self._index(manifest, partial)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        return self.__getitems__([operator.index(number)])[0]
+
+    def __getitems__(self, numbers: list[int]) -> list[dict[str, Any]]:
+        """Many items in one read; torch's DataLoader calls this for each batch."""
+        index = self.index[numbers]
+        poses = self.centre(self.positions.take(index["row"], self.window.observed + self.window.future))
+        items = [
+            {
+                "observed": pose[: self.window.observed],
+                "future": pose[self.window.observed :],
+                "clip": self.clips[clip],
+                "frame": frame,
+                "action": self.actions[action],
+            }
+            for pose, (clip, frame, action, _, _) in zip(poses, index.tolist(), strict=True)
+        ]
+        if self.with_features:
+            vectors = self.features.take(index["feature_row"])[:, 0].astype(np.float32)
+            for item, vector in zip(items, vectors, strict=True):
+                item["features"] = vector
+        return items
+
+    def centre(self, poses: Any) -> Any:
+        """Centre a (windows, frames, joints, 3) array or tensor."""
+        root = self.skeleton.index(self.skeleton.root)
+        return poses - poses[:, self.window.observed - 1, root][:, None, None]
+
+    def require_some(self) -> None:
+        if not len(self):
+            raise PosecastError(
+                f"the {self.split} split of {self.folder} has no window of {self.window.observed} + "
+                f"{self.window.future} frames{' with image features' if self.with_features else ''}; "
+                "`posecast status` shows where the clips and windows went"
+            )
+
+    def _index(self, manifest: Manifest, partial: bool) -> None:
+        """List the windows, and the rows of `positions` and `features` at which each starts."""
+        parts, contents = [np.empty(0, _INDEX)], []
+        positions: list[Place] = []
+        features: list[Place] = []
+        position_rows = feature_rows = 0
+        for shard, clips in self._shards(manifest, partial).items():
+            filtered = read_shard(manifest.path("filter", shard))
+            joints = read_shard(manifest.path("joints", shard), {"positions", "action"})
+            encoded = self._read_features(manifest, shard) if self.with_features else None
+            before = len(self.clips)
+            for clip in clips:
+                if clip not in joints.records or clip not in filtered.records:
+                    continue
+                record = joints.records[clip]
+                verdicts = judge_windows(filtered.records[clip].arrays, self.window)
+                frames = last_observed_frames(verdicts, self.window)
+                if encoded:
+                    if clip not in encoded.starts.get("frame", ()):
+                        continue
+                    frames, _, found = np.intersect1d(
+                        frames, encoded.records[clip].arrays["frame"], assume_unique=True, return_indices=True
+                    )
+                if not len(frames):
+                    continue
+                part = np.zeros(len(frames), _INDEX)
+                part["clip"], part["frame"] = len(self.clips), frames
+                part["action"] = record.arrays["action"][frames]
+                first_row = position_rows + joints.starts["positions"][clip]
+                part["row"] = first_row + frames - (self.window.observed - 1)
+                content = [clip, record.checksums["positions"], zlib.crc32(frames.astype("<i4"))]
+                if encoded:
+                    part["feature_row"] = feature_rows + encoded.starts["features"][clip] + found
+                    # Not the vectors' own bits, which differ between devices.
+                    boxes = encoded.records[clip].arrays["box"][found]
+                    content += [encoded.records[clip].sources, zlib.crc32(boxes)]
+                parts.append(part)
+                contents.append(content)
+                self.clips.append(clip)
+            if len(self.clips) > before:
+                positions.append(joints.places["positions"])
+                position_rows += positions[-1].shape[0]
+                if encoded:
+                    features.append(encoded.places["features"])
+                    feature_rows += features[-1].shape[0]
+        self.index: Array = np.concatenate(parts)
+        self.positions, self.features = Rows(positions), Rows(features)
+        self.fingerprint = fingerprint(vars(self.window), self.encoder, contents)
+
+    def _shards(self, manifest: Manifest, partial: bool) -> dict[str, list[str]]:
+        """The shards to read, with their clips of this split."""
+        stages = ["filter", "joints", *(["features"] if self.with_features else [])]
+        done = manifest.finished(stages)
+        for stage in manifest.stages:
+            if stage in done and not partial and len(done[stage]) < len(manifest.stages[stage]["shards"]):
+                mend = manifest.command("prepare")
+                mend += " with --images" if stage in ("crop", "features") else ""
+                raise PosecastError(
+                    f"stage {stage} of {manifest.folder} is unfinished ({len(done[stage])} of "
+                    f"{len(manifest.stages[stage]['shards'])} shards): run {mend}, "
+                    "or pass --partial to use what is there"
+                )
+        shards = {
+            shard: [clip for clip in clips if manifest.clips[clip]["split"] == self.split]
+            for shard, clips in manifest.members().items()
+            if all(shard in done[stage] for stage in stages)
+        }
+        return {shard: clips for shard, clips in shards.items() if clips}
+
+    def _read_features(self, manifest: Manifest, name: str) -> Shard:
+        path = manifest.path("features", name)
+        shard = read_shard(path)
+        for record in shard.records.values():
+            for weights in record.arrays.get("weights_sha256", ()):
+                encoder = shard.about["settings"] | {"weights_sha256": weights.decode()}
+                if self.encoder not in (None, encoder):
+                    raise PosecastError(f"{path} was encoded with other weights than the shards before it")
+                self.encoder = encoder
+        return shard

@@ -1,0 +1,1 @@
+"""Raw files to shards. `preparation.prepare` is the way in."""

@@ -1,0 +1,15 @@
+"""The datasets that posecast reads: one file and one line in `DATASETS` each."""
+
+from ...cache.errors import SettingsError
+from . import ntu
+from .dataset import Dataset
+
+__all__ = ["DATASETS", "Dataset", "load_dataset"]
+
+DATASETS = {"ntu": ntu.dataset}
+
+
+def load_dataset(name: str) -> Dataset:
+    if name not in DATASETS:
+        raise SettingsError(f"unknown dataset {name!r}; there are: {', '.join(DATASETS)}")
+    return DATASETS[name]()

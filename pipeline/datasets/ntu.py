@@ -1,0 +1,127 @@
+"""NTU RGB+D 120: names, splits and the `.skeleton` text format."""
+
+import codecs
+import re
+from bisect import bisect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from ...cache.shard import Array, Arrays
+from ..raw import RawFile
+from ..stage import Clip
+from . import kinect
+from .dataset import Dataset, Placement
+from .numbers import quote, read_numbers
+
+MAX_MB, MAX_FRAMES, MAX_BODIES = 32, 10_000, 100  # real files: 3 MB, 300 frames, 4 bodies
+JOINTS, FIELDS = 25, 12
+XYZ_AND_COLOUR = (0, 1, 2, 5, 6)
+
+# fmt: off
+TRAIN_PERFORMERS = (
+    1, 2, 4, 5, 8, 9, 13, 14, 15, 16, 17, 18, 19, 25, 27, 28, 31, 34, 35, 38, 45, 46, 47, 49, 50, 52, 53,
+    54, 55, 56, 57, 58, 59, 70, 74, 78, 80, 81, 82, 83, 84, 85, 86, 89, 91, 92, 93, 94, 95, 97, 98, 100, 103,
+)
+# fmt: on
+
+_FILE = re.compile(r"(S\d{3}C\d{3}P\d{3}R\d{3}A\d{3})(\.skeleton|_rgb\.(?:avi|mp4|mkv|mov))", re.IGNORECASE | re.ASCII)
+
+
+def dataset() -> Dataset:
+    return Dataset(
+        looks_for="files named like S001C001P001R001A001.skeleton, in folders and zip archives",
+        identify=identify,
+        place=place,
+        read=read,
+        recorded=kinect.recorded(),
+        kept=kinect.kept(),
+        head="head",
+        foot="left_foot",
+        fps=kinect.FPS,
+        actions=_table("ntu_actions.txt"),
+        frame_size=kinect.FRAME_SIZE,
+    )
+
+
+def identify(path: PurePosixPath, head: Callable[[], bytes]) -> tuple[str, str] | None:
+    match = _FILE.fullmatch(path.name)
+    if not match or not 1 <= int(match[1][-3:]) <= 120:
+        return None
+    return match[1].upper(), "skeleton" if match[2].lower() == ".skeleton" else "video"
+
+
+def place(clip: str) -> Placement:
+    """A shard holds one performer in one setup, so each video archive fills shards of its own."""
+    performer = int(clip[9:12])
+    if performer in TRAIN_PERFORMERS:
+        split = "train"
+    else:  # the others alternate in ascending order
+        split = "test" if (performer - bisect(TRAIN_PERFORMERS, performer)) % 2 else "val"
+    return Placement(None if clip in _excluded() else clip[:4] + clip[8:12], split, clip[8:12])
+
+
+def read(clip: Clip) -> Arrays:
+    file = clip.files["skeleton"]
+    frames, frame, body, numbers = parse_text(file, file.read(MAX_MB))
+    return {
+        "frame": frame,
+        "body": body,
+        "positions": numbers[..., :3] * 1000,
+        "pixels": numbers[..., 3:],
+        "action": np.full(frames, int(clip.name[-3:]) - 1),
+    }
+
+
+def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
+    """The frame count, and for each sighting of a body its frame, its ID and (25, 5) numbers.
+
+    Only the headers are walked in Python; all joint rows go to the number parser in one piece.
+    """
+    text = text.removeprefix(codecs.BOM_UTF8).rstrip() + b"\n"
+    starts = np.concatenate([[0], np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1]).data
+    lines = len(starts) - 1
+
+    def header(line: int, what: str, most: int, least: int = 0, fields: int = 1) -> int:
+        if line >= lines:
+            raise file.damaged(f"the file ends where {what} should be", lines)
+        row = text[starts[line] : starts[line + 1]]
+        words = row.split(None, fields)
+        if len(words) != fields or not words[0].isdigit() or len(words[0]) > 20:
+            raise file.damaged(f"expected {what}, found {quote(row)}", line + 1)
+        value = int(words[0])
+        if not least <= value <= most:
+            raise file.damaged(f"{what} is {value}, outside the limits of {least} to {most}", line + 1)
+        return value
+
+    frames = header(0, "the frame count", MAX_FRAMES)
+    frame, body, first_lines = [], [], []
+    line = 1
+    for number in range(frames):
+        bodies = header(line, "the body count", MAX_BODIES)
+        line += 1
+        for _ in range(bodies):
+            frame.append(number)
+            body.append(header(line, "a body ID and 9 more fields", 2**64 - 1, fields=10))
+            header(line + 1, "the joint count", JOINTS, JOINTS)
+            first_lines.append(line + 2)
+            line += 2 + JOINTS
+    if line > lines:
+        raise file.damaged("the file ends in the middle of its last frame", lines)
+    if line < lines:
+        raise file.damaged(f"the file goes on after its {frames} frames", line + 1)
+    rows = b"".join([text[starts[first] : starts[first + JOINTS]] for first in first_lines])
+    row_lines = (first + 1 + joint for first in first_lines for joint in range(JOINTS))
+    numbers = read_numbers(file, rows, row_lines, FIELDS, XYZ_AND_COLOUR)
+    return frames, np.array(frame, np.int32), np.array(body, np.uint64), numbers.reshape(-1, JOINTS, 5)
+
+
+@cache
+def _excluded() -> frozenset[str]:
+    return frozenset(_table("ntu_excluded.txt"))
+
+
+def _table(name: str) -> list[str]:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()

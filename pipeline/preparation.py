@@ -1,0 +1,156 @@
+"""A preparation from start to end: settle its settings, scan its sources, run its stages."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..cache import PosecastError
+from ..cache.errors import DamagedShardError, SettingsError
+from ..cache.manifest import DEFAULT_NAME, Manifest, StageEntry, preparation_folder
+from ..cache.settings import Settings, WindowSettings, flag, setting
+from ..cache.shard import fingerprint
+from ..cache.status import list_problems
+from . import crop, features, filter, joints, parse, select
+from .datasets import Dataset, load_dataset
+from .scan import scan
+from .stage import Machine, Stage
+
+log = logging.getLogger(__name__)
+
+STAGES = {
+    "parse": parse.stage,
+    "select": select.stage,
+    "filter": filter.stage,
+    "joints": joints.stage,
+    "crop": crop.stage,
+    "features": features.stage,
+}
+IMAGE_STAGES = ("crop", "features")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareSettings(Settings):
+    images: bool = setting(True, "Whether `prepare` runs crop and features.")
+
+
+SETTINGS: tuple[type[Settings], ...] = (
+    PrepareSettings,
+    WindowSettings,
+    filter.FilterSettings,
+    crop.CropSettings,
+    features.FeatureSettings,
+)
+
+
+def prepare(
+    cache: str | os.PathLike[str],
+    dataset: str,
+    raw: Sequence[str | os.PathLike[str]] = (),
+    *,
+    name: str = DEFAULT_NAME,
+    stage: str | None = None,
+    jobs: int | None = None,
+    device: str = "auto",
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """Run all stages that are not up to date, or only `stage`, and return the problems with the input.
+
+    `raw` adds sources. `settings` are named like the flags; one that is left out keeps its stored value.
+    """
+    from .runner import run_stage
+
+    machine = Machine(jobs=jobs, device=device)
+    folder = preparation_folder(cache, dataset, name)
+    with _locked(folder):
+        manifest, stages = plan(cache, dataset, raw, name, settings, machine, only=stage)
+        manifest.save()
+
+    wanted = [stage] if stage else [s for s in stages if manifest.settings["images"] or s not in IMAGE_STAGES]
+    if not (stage or manifest.settings["images"] or "images" in settings):
+        log.info("crop and features are off, as stored; --images turns them on")
+    met: set[str] = set()
+    while True:
+        try:
+            if not sum(run_stage(manifest, key, stages[key], machine) for key in wanted):
+                log.info("everything is up to date")
+            break
+        except DamagedShardError as error:  # now marked as such, so the next round rebuilds it
+            if stage or str(error) in met:
+                raise
+            met.add(str(error))
+            log.info("%s", error)
+    return list_problems(manifest, manifest.finished(wanted))
+
+
+def plan(
+    cache: str | os.PathLike[str],
+    dataset_name: str,
+    raw: Sequence[str | os.PathLike[str]],
+    name: str,
+    settings: Mapping[str, Any],
+    machine: Machine,
+    only: str | None = None,
+) -> tuple[Manifest, dict[str, Stage]]:
+    """The manifest as it will be with these sources and settings, and its stages. Writes nothing."""
+    folder = preparation_folder(cache, dataset_name, name)
+    stored = Manifest.open(cache, dataset_name, name) if (folder / "manifest.json").exists() or not raw else None
+    paths = [str(Path(path).expanduser().resolve()) for path in raw]
+    for path in paths:
+        if not Path(path).exists() and not (stored and path in stored.raw):
+            raise SettingsError(f"--raw {path} does not exist")
+    dataset = load_dataset(dataset_name)
+    manifest = stored or Manifest(
+        folder=folder, dataset=dataset_name, skeleton=dataset.kept, fps=dataset.fps, actions=list(dataset.actions)
+    )
+    manifest.raw = list(dict.fromkeys(manifest.raw + paths))
+    manifest.settings = _settle(dataset, manifest.settings, settings)
+    stages = {key: make(dataset, manifest.settings, machine) for key, make in STAGES.items()}
+    if only and only not in stages:
+        raise SettingsError(f"{dataset_name} has no stage {only}; its stages are {', '.join(stages)}")
+    if raw or not only or stages[only].roles:
+        scan(manifest, dataset)
+    members = manifest.members()
+    if not members:
+        unreadable = "".join(f"\n{s['problem']}" for s in manifest.sources.values() if s["problem"])
+        raise PosecastError(f"no clip found in {', '.join(manifest.raw)}: looked for {dataset.looks_for}{unreadable}")
+    for key, stage in stages.items():
+        manifest.stages[key] = _stage_entry(manifest, members, key, stage)
+    return manifest, stages
+
+
+def _settle(dataset: Dataset, stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Given values over stored ones over the dataset's defaults, all checked."""
+    merged = {**dataset.defaults, **stored, **given}
+    values = {key: value for kind in SETTINGS for key, value in asdict(kind.pick(merged)).items()}
+    if unknown := sorted(given.keys() - values.keys()):
+        raise SettingsError(f"unknown setting {unknown[0]!r}; there are: {', '.join(values)}")
+    values |= features.pin(values, stored)
+    for key, value in values.items():
+        if stored.get(key, value) != value:
+            log.info("%s changes from %s to %s", flag(key), stored[key], value)
+    return values
+
+
+def _stage_entry(manifest: Manifest, members: dict[str, list[str]], name: str, stage: Stage) -> StageEntry:
+    key = fingerprint(dict(stage.settings), [manifest.stages[earlier]["folder"] for earlier in stage.reads])
+    shards = {}
+    for shard, clips in members.items():
+        if files := stage.files(manifest, clips):
+            marks = {clip: [file["fingerprint"] for file in held.values()] for clip, held in files.items()}
+            shards[shard] = fingerprint(dict(stage.extent), marks)
+    return StageEntry(folder=f"{name}-{key}", reads=list(stage.reads), shards=shards)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keep two jobs from each dropping the other's sources, on file systems that can lock."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context((folder.parent / ".lock").open("a")), fcntl.LOCK_EX)
+        yield

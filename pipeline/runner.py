@@ -1,0 +1,139 @@
+"""Bringing a stage's shards up to date, on joblib workers. Only clips whose inputs changed are redone."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from ..cache import PosecastError
+from ..cache.errors import DamagedShardError
+from ..cache.manifest import Manifest, shard_inputs
+from ..cache.shard import Header, Record, fingerprint, read_shard, write_shard
+from .raw import DamagedInputError, RawFile, SourceGoneError, release_archives
+from .stage import Clip, Machine, Stage
+
+# Starting worker processes takes as long as parsing this much text. A clip's other work counts as 30 kB.
+SMALL_BYTES, BYTES_A_CLIP = 60_000_000, 30_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs to make one shard."""
+
+    path: Path
+    stamp: str
+    about: dict[str, Any]
+    earlier: dict[str, Path]
+    clips: dict[str, dict[str, RawFile]]
+
+
+def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine) -> int:
+    """Make the shards that are not up to date, try failed files again, and return how many shards that was."""
+    done = manifest.finished([name])
+    for earlier in stage.reads:
+        if not done[earlier].keys() >= manifest.stages[name]["shards"].keys():
+            raise PosecastError(f"{name} reads stage {earlier}, which is unfinished: run {manifest.command(earlier)}")
+    jobs = _jobs(manifest, name, stage, done[name])
+    if not jobs:
+        return 0
+    clips = sum(len(job.clips) for job in jobs)
+    workers = min(machine.workers, len(jobs))
+    with tqdm(desc=f"{name:8}", total=clips, unit="clip", mininterval=0.1 if sys.stderr.isatty() else 30) as bar:
+        if stage.threaded or workers == 1 or _is_small(jobs, clips):
+            pool = Parallel(workers if stage.threaded else 1, backend="threading")
+            pool(delayed(update_shard)(stage, job, bar.update) for job in jobs)
+        else:
+            # Always the same pool size, so that the processes of one stage serve the next.
+            pool = Parallel(
+                machine.workers,
+                return_as="generator_unordered",
+                batch_size=1,
+                initializer=_exit_with_parent,
+                initargs=(os.getpid(),),
+            )
+            for count in pool(delayed(update_shard)(stage, job) for job in jobs):
+                bar.update(count)
+    release_archives()
+    return len(jobs)
+
+
+def update_shard(stage: Stage, job: Job, tick: Callable[[], object] = lambda: None) -> int:
+    earlier = {name: read_shard(path) for name, path in job.earlier.items()}
+    old: dict[str, Record] = {}
+    with suppress(FileNotFoundError, DamagedShardError):
+        old = read_shard(job.path, salvage=True).records
+    records = {}
+    for name, files in job.clips.items():
+        before = {key: shard.records.get(name) for key, shard in earlier.items()}
+        usable = {key: record for key, record in before.items() if record and record.arrays}
+        if len(usable) == len(before):
+            records[name] = _update_record(stage, name, files, usable, old.get(name))
+        elif name in old and any(record and record.state == "gone" for record in before.values()):
+            records[name] = old[name]  # a source that has gone never removes finished work
+        tick()
+    inputs = shard_inputs(job.stamp, {name: shard.header for name, shard in earlier.items()})
+    write_shard(job.path, inputs, job.about, records)
+    return len(job.clips)
+
+
+def _update_record(
+    stage: Stage, name: str, files: dict[str, RawFile], earlier: dict[str, Record], old: Record | None
+) -> Record:
+    sources = ", ".join(
+        f"{PurePosixPath(file.copies[0].member).name} {file.entry['fingerprint']}" for file in files.values()
+    )
+    inputs = fingerprint(sources, dict(stage.extent), {key: r.checksums for key, r in earlier.items()})
+    if old and old.inputs == inputs and old.state == "ok":
+        return old
+    record = Record(inputs=inputs, sources=sources)
+    previous = old.arrays if old and old.sources == sources else {}
+    clip = Clip(name, files, {key: r.arrays for key, r in earlier.items()}, previous)
+    try:
+        return replace(record, arrays=stage.work(clip))
+    except DamagedInputError as error:
+        return replace(record, state="damaged", problem=str(error))
+    except SourceGoneError as error:
+        if old and old.state in ("damaged", "withdrawn"):
+            return replace(record, state="withdrawn", problem=f"{name}: its damaged file was removed")
+        return replace(record, state="gone", problem=str(error), arrays=error.kept or {})
+
+
+def _jobs(manifest: Manifest, name: str, stage: Stage, done: dict[str, Header]) -> list[Job]:
+    about = {"stage": name, "dataset": manifest.dataset, "units": "mm", "fps": manifest.fps}
+    about |= {"settings": dict(stage.settings), **stage.about}
+    members = manifest.members()
+    jobs = []
+    for shard, stamp in manifest.stages[name]["shards"].items():
+        # A mended archive member has the fingerprint of the damaged one, so failures are never final.
+        if shard not in done or done[shard].problems:
+            clips = {
+                clip: {role: RawFile(entry) for role, entry in files.items()}
+                for clip, files in stage.files(manifest, members[shard]).items()
+            }
+            earlier = {earlier: manifest.path(earlier, shard) for earlier in stage.reads}
+            jobs.append(Job(manifest.path(name, shard), stamp, about, earlier, clips))
+    return jobs
+
+
+def _is_small(jobs: list[Job], clips: int) -> bool:
+    raw_bytes = sum(f.copies[0].size for job in jobs for files in job.clips.values() for f in files.values())
+    return raw_bytes + clips * BYTES_A_CLIP < SMALL_BYTES
+
+
+def _exit_with_parent(parent: int) -> None:
+    """Workers would outlive a parent that was killed outright."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
