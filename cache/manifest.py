@@ -55,6 +55,15 @@ class StageEntry(TypedDict):
     shards: dict[str, str]  # the shards to make, each with a hash of its clips and their raw files
 
 
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """How a dataset's literature averages errors. By default: over the kept joints and all windows."""
+
+    joints: int | None = None  # the number that the weighted sum over kept joints is divided by
+    weights: dict[str, int] = field(default_factory=dict)  # of joints that count more than once
+    takes: int = 0  # if set, the mean is over actions, and a tested action needs this many clips
+
+
 def preparation_folder(cache: str | os.PathLike[str], dataset: str, name: str) -> Path:
     if not re.fullmatch(r"\w[\w.+ -]{0,99}", name):
         raise SettingsError(f"--name must start with a letter or digit and hold only those and ._+-: {name!r}")
@@ -68,6 +77,7 @@ class Manifest:
     skeleton: Skeleton  # of the `joints` stage
     fps: float
     actions: list[str]
+    scoring: Scoring = field(default_factory=Scoring)
     notes: list[str] = field(default_factory=list)  # what a user of this data should know
     description: dict[str, Any] = field(default_factory=dict)  # of a dataset that the user defines
     settings: dict[str, Any] = field(default_factory=dict)
@@ -82,7 +92,7 @@ class Manifest:
         path = folder / "manifest.json"
         try:
             stored = json.loads(path.read_bytes())
-            check_format(stored.pop("format"), path)
+            check_format(stored.pop("format"), FORMAT, path)
             if stored.pop("checksum") != fingerprint(stored):
                 raise ValueError("wrong checksum")
         except FileNotFoundError:
@@ -95,15 +105,21 @@ class Manifest:
                 f"{path} is damaged or was edited ({error}): restore it, or move it away and run "
                 "`posecast prepare` with all sources and settings again, which reuses the shards"
             ) from None
-        return cls(folder=folder, **stored | {"skeleton": Skeleton(**stored["skeleton"])})
+        stored |= {"skeleton": Skeleton(**stored["skeleton"]), "scoring": Scoring(**stored["scoring"])}
+        return cls(folder=folder, **stored)
 
     def save(self) -> None:
         path = self.folder / "manifest.json"
-        stored = vars(self) | {"skeleton": asdict(self.skeleton)}
+        stored = vars(self) | {"skeleton": asdict(self.skeleton), "scoring": asdict(self.scoring)}
         del stored["folder"]
         content = json.dumps({"format": FORMAT, "checksum": fingerprint(stored)} | stored).encode()
         if not path.exists() or path.read_bytes() != content:
             write_atomically(path, content)
+
+    @property
+    def judge(self) -> str:
+        """The stage whose shards tell which windows a clip has."""
+        return "filter" if "filter" in self.stages else "joints"
 
     def command(self, verb: str) -> str:
         """The command that does `verb` to this preparation, for messages."""

@@ -1,6 +1,6 @@
 """One array that lies in many shards, read through memory maps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -29,12 +29,10 @@ class Rows:
             taken[mine] = _map(self.places[shard])[local]
         return taken
 
-    def load(self) -> Array:
-        """All rows in memory."""
-        loaded = np.empty(self.shape, self.dtype)
-        for place, start in zip(self.places, self.starts, strict=False):
-            loaded[start : start + place.shape[0]] = _map.__wrapped__(place)
-        return loaded
+    def pieces(self) -> Iterator[tuple[int, Array]]:
+        """Each shard's first row, and a copy of its rows."""
+        for place, start in zip(self.places, self.starts.tolist(), strict=False):
+            yield start, _map.__wrapped__(place).copy()
 
 
 @lru_cache(maxsize=96)  # each map holds a file descriptor, and readers must work with 256

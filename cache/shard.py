@@ -76,9 +76,9 @@ def fingerprint(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def check_format(version: int, path: Path) -> None:
-    if version > FORMAT:
-        raise PosecastError(f"{path} has format {version}, and this posecast reads {FORMAT}: upgrade it")
+def check_format(version: int, newest: int, path: Path) -> None:
+    if version > newest:
+        raise PosecastError(f"{path} has format {version}, and this posecast reads {newest}: upgrade it")
 
 
 def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapping[str, Record]) -> None:
@@ -161,7 +161,7 @@ def _open(path: Path) -> Iterator[h5py.File]:
     try:
         # No lock: there is one writer, who renames, and locks fail on many network file systems.
         with h5py.File(path, "r", locking=False) as file:
-            check_format(int(file.attrs["format"]), path)
+            check_format(int(file.attrs["format"]), FORMAT, path)
             yield file
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +16,14 @@ Scale = Mapping[str, Sequence[str]]
 class Skeleton:
     """A tree of named joints.
 
-    `parents` holds an index for each joint, -1 at the top. `root` is the joint that windows are centred on.
+    `parents` holds an index for each joint, -1 at the top. `root` is the joint that windows are centred on,
+    or None if they are not.
     Each of `scales` maps a coarse joint to the joints of the previous scale that it averages.
     """
 
     joints: Sequence[str]
     parents: Sequence[int]
-    root: str
+    root: str | None
     scales: Sequence[Scale] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -36,13 +38,20 @@ class Skeleton:
                     joint = self.parents[joint]
             if joint != -1:
                 raise PosecastError(f"the parents of joint {name!r} do not lead to a top joint")
-        self.index(self.root)
+        if self.root is not None:
+            self.index(self.root)
         self.pooling()
 
     def index(self, joint: str) -> int:
         if joint not in self.joints:
             raise PosecastError(f"no joint is named {joint!r}; there are: {', '.join(self.joints)}")
         return self.joints.index(joint)
+
+    def centre(self, poses: Any, frame: int) -> Any:
+        """Shift each of (windows, frames, joints, 3), array or tensor, so that its root at `frame` is 0."""
+        if self.root is None:
+            return poses
+        return poses - poses[:, frame, self.index(self.root)][:, None, None]
 
     def keep(self, joints: Sequence[str], scales: Sequence[Scale] = ()) -> "Skeleton":
         """Only `joints`, in their order, each hanging from its nearest kept ancestor."""

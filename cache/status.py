@@ -1,6 +1,7 @@
 """Accounting: how far each stage is, and what became of every clip and window."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from .errors import DamagedShardError
 from .manifest import SPLITS, Copy, Manifest
 from .settings import WindowSettings
 from .shard import Header, Record, read_shard
-from .verdicts import VERDICTS, judge_windows, last_observed_frames
+from .verdicts import JUDGED_FROM, VERDICTS, judge_windows, last_observed_frames
 
 
 def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
@@ -17,9 +18,9 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
     damaged = _verify(manifest) if verify else []
     done = manifest.finished(manifest.stages)
 
-    def records(stage: str, shard: str, only: set[str] | None = None) -> dict[str, Record]:
+    def records(stage: str, shard: str, only: Collection[str]) -> dict[str, Record]:
         try:
-            return read_shard(manifest.path(stage, shard), only).records if shard in done[stage] else {}
+            return read_shard(manifest.path(stage, shard), only).records if shard in done.get(stage, ()) else {}
         except DamagedShardError as error:
             damaged.append(str(error))
             del done[stage][shard]
@@ -31,7 +32,7 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
     members = manifest.members()
     for shard in members:
         encoded = records("features", shard, {"frame"})
-        for clip, record in records("filter", shard).items():
+        for clip, record in records(manifest.judge, shard, JUDGED_FROM).items():
             judged = judge_windows(record.arrays, window)
             frames = last_observed_frames(judged, window)
             verdicts += np.bincount(judged, minlength=len(VERDICTS))

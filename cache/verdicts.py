@@ -8,11 +8,14 @@ from .shard import Array, Arrays
 # A verdict is an index into this list; a window is dropped under the first reason that applies.
 VERDICTS = ("kept", "missing joint", "too short", "too far from root", "jump", "unlabelled")
 KEPT, MISSING, SHORT, FAR, JUMP, UNLABELLED = range(len(VERDICTS))
+JUDGED_FROM = ("frame_verdict", "step_verdict", "action")
 
 
 def judge_windows(filtered: Arrays, window: WindowSettings) -> Array:
     """The verdict on each window of a clip. Window `i` starts at frame `i`."""
     length = window.observed + window.future
+    if "frame_verdict" not in filtered:  # a dataset with no filter stage keeps every window
+        return np.zeros(max(len(filtered["action"]) - length + 1, 0), np.uint8)
     frames, steps = filtered["frame_verdict"], filtered["step_verdict"]
     count = max(len(frames) - length + 1, 0)
     verdicts = np.zeros(count, np.uint8)

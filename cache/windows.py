@@ -12,7 +12,7 @@ from .manifest import DEFAULT_NAME, SPLITS, Manifest
 from .rows import Rows
 from .settings import WindowSettings
 from .shard import Array, Place, Shard, fingerprint, read_shard
-from .verdicts import judge_windows, last_observed_frames
+from .verdicts import JUDGED_FROM, judge_windows, last_observed_frames
 
 _INDEX = np.dtype([("clip", "i4"), ("frame", "i4"), ("action", "i4"), ("row", "i8"), ("feature_row", "i8")])
 
@@ -42,13 +42,15 @@ class Windows:
         if split not in SPLITS:
             raise SettingsError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
         manifest = Manifest.open(cache, dataset, name)
+        if with_features and "features" not in manifest.stages:
+            raise SettingsError(f"{dataset} has no images, so it has no features")
         self.window = WindowSettings(
             observed=manifest.settings["observed"] if observed is None else operator.index(observed),
             future=manifest.settings["future"] if future is None else operator.index(future),
         )
         self.folder, self.dataset, self.split = manifest.folder, dataset, split
         self.skeleton, self.fps, self.actions = manifest.skeleton, manifest.fps, manifest.actions
-        self.with_features = with_features
+        self.with_features, self.scoring = with_features, manifest.scoring
         self.encoder: dict[str, Any] | None = None  # how the features were made
         self.clips: list[str] = []
         self._index(manifest, partial)
@@ -62,7 +64,8 @@ class Windows:
     def __getitems__(self, numbers: list[int]) -> list[dict[str, Any]]:
         """Many items in one read; torch's DataLoader calls this for each batch."""
         index = self.index[numbers]
-        poses = self.centre(self.positions.take(index["row"], self.window.observed + self.window.future))
+        poses = self.positions.take(index["row"], self.window.observed + self.window.future)
+        poses = self.skeleton.centre(poses, self.window.observed - 1)
         items = [
             {
                 "observed": pose[: self.window.observed],
@@ -79,15 +82,10 @@ class Windows:
                 item["features"] = vector
         return items
 
-    def centre(self, poses: Any) -> Any:
-        """Centre a (windows, frames, joints, 3) array or tensor."""
-        root = self.skeleton.index(self.skeleton.root)
-        return poses - poses[:, self.window.observed - 1, root][:, None, None]
-
-    def require_some(self) -> None:
-        if not len(self):
+    def require_some(self, least: int = 1) -> None:
+        if len(self) < least:
             raise PosecastError(
-                f"the {self.split} split of {self.folder} has no window of {self.window.observed} + "
+                f"the {self.split} split of {self.folder} has {len(self)} windows of {self.window.observed} + "
                 f"{self.window.future} frames{' with image features' if self.with_features else ''}; "
                 "`posecast status` shows where the clips and windows went"
             )
@@ -99,7 +97,7 @@ class Windows:
         features: list[Place] = []
         position_rows = feature_rows = 0
         for shard, clips in self._shards(manifest, partial).items():
-            filtered = read_shard(manifest.path("filter", shard))
+            filtered = read_shard(manifest.path(manifest.judge, shard), JUDGED_FROM)
             joints = read_shard(manifest.path("joints", shard), {"positions", "action"})
             encoded = self._read_features(manifest, shard) if self.with_features else None
             before = len(self.clips)
@@ -143,7 +141,7 @@ class Windows:
 
     def _shards(self, manifest: Manifest, partial: bool) -> dict[str, list[str]]:
         """The shards to read, with their clips of this split."""
-        stages = ["filter", "joints", *(["features"] if self.with_features else [])]
+        stages = [manifest.judge, "joints", *(["features"] if self.with_features else [])]
         done = manifest.finished(stages)
         for stage in manifest.stages:
             if stage in done and not partial and len(done[stage]) < len(manifest.stages[stage]["shards"]):

@@ -35,7 +35,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
 
     return Stage(
         work=work,
-        reads=("parse", "select"),
+        reads=tuple(stage for stage in ("parse", "select") if stage in dataset.stages),
         settings=asdict(dataset.kept),
         about={"joints": dataset.kept.joints, "actions": dataset.actions},
     )

@@ -16,12 +16,14 @@ from .stage import Machine, Stage
 _TYPES = {"frame": "<i4", "body": "<u8", "positions": "<f4", "pixels": "<f4", "action": "<i2"}
 
 
-def mark_missing(read: Arrays) -> Arrays:
-    """Cast to the stored types. A joint at exactly (0, 0, 0), or not finite, becomes NaN."""
+def mark_missing(read: Arrays, zero_is_missing: bool) -> Arrays:
+    """Cast to the stored types. A joint that is not finite, or at exactly (0, 0, 0), becomes NaN."""
     with np.errstate(over="ignore"):
         arrays = {name: array.astype(_TYPES.get(name, array.dtype)) for name, array in read.items()}
     x, y, z = np.moveaxis(arrays["positions"], -1, 0)
-    missing = ((x == 0) & (y == 0) & (z == 0)) | ~(np.isfinite(x) & np.isfinite(y) & np.isfinite(z))
+    missing = ~(np.isfinite(x) & np.isfinite(y) & np.isfinite(z))
+    if zero_is_missing:
+        missing |= (x == 0) & (y == 0) & (z == 0)
     arrays["positions"][missing] = np.nan
     if "pixels" in arrays:
         u, v = np.moveaxis(arrays["pixels"], -1, 0)
@@ -31,7 +33,7 @@ def mark_missing(read: Arrays) -> Arrays:
 
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
     return Stage(
-        work=lambda clip: mark_missing(dataset.read(clip)),
+        work=lambda clip: mark_missing(dataset.read(clip), dataset.zero_is_missing),
         roles=dataset.roles,
         about={"joints": dataset.recorded.joints, "actions": dataset.actions},
     )

@@ -105,11 +105,11 @@ def plan(
             raise SettingsError(f"--raw {path} does not exist")
     dataset = load_dataset(dataset_name)
     manifest = stored or Manifest(
-        folder=folder, dataset=dataset_name, skeleton=dataset.kept, fps=dataset.fps, actions=list(dataset.actions)
+        folder=folder, dataset=dataset_name, skeleton=dataset.kept, fps=dataset.fps, actions=list(dataset.actions), scoring=dataset.scoring
     )
     manifest.raw = list(dict.fromkeys(manifest.raw + paths))
     manifest.settings = _settle(dataset, manifest.settings, settings)
-    stages = {key: make(dataset, manifest.settings, machine) for key, make in STAGES.items()}
+    stages = {key: STAGES[key](dataset, manifest.settings, machine) for key in dataset.stages}
     if only and only not in stages:
         raise SettingsError(f"{dataset_name} has no stage {only}; its stages are {', '.join(stages)}")
     if raw or not only or stages[only].roles:

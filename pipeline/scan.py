@@ -36,7 +36,7 @@ def scan(manifest: Manifest, dataset: Dataset) -> None:
         entry = sources.setdefault(str(source), SourceEntry(seen_as=seen_as, ignored=0, problem=""))
         try:
             for copy, head in listing:
-                path = PurePosixPath(source.name, copy.member.replace("\\", "/"))
+                path = PurePosixPath(source.name if seen_as is None else source.stem, copy.member.replace("\\", "/"))
                 if not path.name.startswith(".") and (known := dataset.identify(path, head)):
                     found[known].append(copy)
                 else:

@@ -29,6 +29,8 @@ def select_body(parsed: Arrays) -> Arrays:
 def selected(earlier: Mapping[str, Arrays], name: str = "positions") -> Array:
     """The chosen body's `positions` or `pixels` with a row for each frame, NaN where it is absent."""
     sightings = earlier["parse"][name]
+    if "select" not in earlier:  # a dataset with one body, always there
+        return sightings
     absent = np.full((1, *sightings.shape[1:]), np.nan, sightings.dtype)
     return np.concatenate([sightings, absent])[earlier["select"]["row"]]
 

@@ -1,0 +1,1 @@
+"""Shards to a trained run: the models, the loop and the scores."""

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from ...cache import Skeleton
+from ...cache.manifest import Scoring
 from ...cache.shard import Arrays
 from ..stage import Clip
 
@@ -24,11 +25,14 @@ class Dataset:
     place: Callable[[str], Placement]  # from the clip's name alone
     read: Callable[[Clip], Arrays]  # returns what `parse.stage` describes, with zeros or NaN if missing
     roles: tuple[str, ...] = ("skeleton",)  # the files that `read` takes
+    zero_is_missing: bool = True  # a joint at exactly (0, 0, 0)
     recorded: Skeleton
     kept: Skeleton
-    head: str | None
-    foot: str | None
+    head: str | None = None
+    foot: str | None = None
     fps: float
     actions: Sequence[str]
-    frame_size: tuple[int, int]  # of the video that pixel coordinates refer to
+    frame_size: tuple[int, int] | None = None  # of the video that pixel coordinates refer to
+    stages: tuple[str, ...] = ("parse", "select", "filter", "joints", "crop", "features")
+    scoring: Scoring = field(default_factory=Scoring)
     defaults: Mapping[str, Any] = field(default_factory=dict)  # settings

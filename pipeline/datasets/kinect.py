@@ -1,6 +1,7 @@
 """The Kinect v2 skeleton, and the 22 joints of it that are forecast."""
 
 from ...cache import Skeleton
+from .groups import COARSEST
 
 FPS = 30.0
 FRAME_SIZE = (1920, 1080)
@@ -37,10 +38,10 @@ _PARENTS = {
 # The kept joints are those of the first scale, in its order.
 _SCALES = [
     {
-        "right_hip": ["right_hip"],
-        "right_leg": ["right_knee", "right_ankle", "right_foot"],
-        "left_hip": ["left_hip"],
-        "left_leg": ["left_knee", "left_ankle", "left_foot"],
+        "right_thigh": ["right_hip"],
+        "right_shank": ["right_knee", "right_ankle", "right_foot"],
+        "left_thigh": ["left_hip"],
+        "left_shank": ["left_knee", "left_ankle", "left_foot"],
         "torso": ["spine_base", "spine_shoulder"],
         "head": ["neck", "head"],
         "left_shoulder": ["left_shoulder"],
@@ -50,21 +51,7 @@ _SCALES = [
         "right_elbow": ["right_elbow"],
         "right_hand": ["right_wrist", "right_thumb", "right_hand_tip"],
     },
-    {
-        "right_leg": ["right_hip", "right_leg"],
-        "left_leg": ["left_hip", "left_leg"],
-        "trunk": ["torso", "head"],
-        "left_upper_arm": ["left_shoulder", "left_elbow"],
-        "left_forearm": ["left_elbow", "left_hand"],
-        "right_upper_arm": ["right_shoulder", "right_elbow"],
-        "right_forearm": ["right_elbow", "right_hand"],
-    },
-    {
-        "right_side": ["right_leg", "trunk"],
-        "left_side": ["left_leg", "trunk"],
-        "left_arm": ["left_upper_arm", "left_forearm"],
-        "right_arm": ["right_upper_arm", "right_forearm"],
-    },
+    *COARSEST,
 ]
 
 

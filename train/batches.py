@@ -1,0 +1,57 @@
+"""Batches of windows, gathered by index from frames that lie on the device."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from ..cache import Windows
+from ..cache.rows import Rows
+from ..cache.shard import Array
+
+Batch = tuple[Tensor, Tensor | None]  # poses (batch, frames, joints, 3), and image vectors
+
+
+class Batches:
+    """Holds the frames, then the image vectors, on `device` if they fit in `room` bytes; else maps them."""
+
+    def __init__(self, windows: Windows, device: torch.device, room: int, images: bool) -> None:
+        self.windows, self.device = windows, device
+        length = windows.window.observed + windows.window.future
+        self._poses = _Gatherer(windows.positions, windows.index["row"], length, device, room)
+        self.held = self._poses.held  # bytes
+        self._images = None
+        if images:
+            self._images = _Gatherer(windows.features, windows.index["feature_row"], 1, device, room - self.held)
+            self.held += self._images.held
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def gather(self, numbers: Tensor) -> Batch:
+        poses = self._poses.take(numbers)
+        images = self._images.take(numbers)[:, 0].float() if self._images else None
+        return self.windows.skeleton.centre(poses, self.windows.window.observed - 1), images
+
+    def in_order(self, size: int, numbers: Tensor | None = None) -> Iterator[Batch]:
+        """All windows, or those in `numbers`."""
+        numbers = torch.arange(len(self)) if numbers is None else numbers
+        return map(self.gather, numbers.to(self.device).split(size))
+
+
+class _Gatherer:
+    def __init__(self, rows: Rows, first: Array, count: int, device: torch.device, room: int) -> None:
+        self.rows, self.count, self.device = rows, count, device
+        self.held = rows.nbytes if rows.nbytes <= room else 0
+        self.first = torch.from_numpy(first.copy())
+        if self.held:
+            self.first, self.offsets = self.first.to(device), torch.arange(count, device=device)
+            self.data = torch.empty(rows.shape, dtype=getattr(torch, rows.dtype.name), device=device)
+            for start, piece in rows.pieces():
+                self.data[start : start + len(piece)] = torch.from_numpy(piece)
+
+    def take(self, numbers: Tensor) -> Tensor:
+        if self.held:
+            rows = self.first[numbers, None] + self.offsets
+            return self.data.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return torch.from_numpy(self.rows.take(self.first[numbers.cpu()].numpy(), self.count)).to(self.device)

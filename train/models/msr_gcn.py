@@ -1,0 +1,113 @@
+"""MSR-GCN (Dang et al., 2021): a U-shaped graph network over four ever coarser skeletons."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...cache import Skeleton
+from ...cache.errors import SettingsError
+from ..settings import TrainSettings
+from .gate import ImageGate
+from .graph import GraphConv, Residual, block, layer, mix_nodes, uniform
+from .model import Model, distances
+from .trajectories import Cosines
+
+WIDTHS = (64, 128, 256, 512)
+
+
+class NodeMix(nn.Module):
+    """An affine map across nodes."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight, self.bias = uniform(outputs, inputs, fan=inputs), uniform(outputs, 1, fan=inputs)
+
+    def forward(self, h: Tensor) -> Tensor:
+        return mix_nodes(self.weight, h) + self.bias
+
+
+class MSRGCN(Model):
+    options = ("iaa", "width", "coefficients")
+    limits: Tensor
+    pooling: Tensor
+
+    def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
+        super().__init__(settings, skeleton)
+        if len(skeleton.scales) != 3:
+            raise SettingsError(f"msr-gcn needs 3 scales of joint groups; this skeleton has {len(skeleton.scales)}")
+        self.cosines = Cosines(self.observed, self.future, settings.coefficients)
+        self.coarse_joints = [len(scale) for scale in skeleton.scales]
+        pooling = torch.cat([torch.from_numpy(matrix) for matrix in skeleton.pooling()])
+        self.register_buffer("pooling", pooling.float(), persistent=False)
+        self.register_buffer("limits", torch.tensor([-1.0, 1.0]))
+
+        k = [self.nodes, *(3 * joints for joints in self.coarse_joints)]  # nodes at each scale
+        f = [settings.width or width for width in WIDTHS]  # features at each scale
+        leaky = partial(nn.LeakyReLU, 0.2)
+        unit = partial(layer, activation=leaky, dropout=settings.dropout)
+
+        def stack(s: int, blocks: int) -> Residual:
+            return Residual(*(block(k[s], f[s], leaky, settings.dropout) for _ in range(blocks)))
+
+        def down(s: int) -> nn.Sequential:
+            fewer = unit(NodeMix(k[s - 1], k[s]), k[s], f[s - 1])
+            return nn.Sequential(fewer, unit(GraphConv(k[s], f[s - 1], f[s]), k[s], f[s]))
+
+        def up(s: int) -> nn.Sequential:
+            more = unit(NodeMix(k[s + 1], k[s]), k[s], f[s + 1])
+            return nn.Sequential(more, unit(nn.Linear(f[s + 1], f[s]), k[s], f[s]))
+
+        entry = unit(GraphConv(k[0], self.cosines.size, f[0]), k[0], f[0])
+        self.downs = nn.ModuleList([entry, down(1), down(2), down(3)])
+        self.encoders = nn.ModuleList(stack(s, 3) for s in range(4))
+        self.ups = nn.ModuleList(up(s) for s in range(3))
+        self.merges = nn.ModuleList(unit(NodeMix(2 * k[s], k[s]), k[s], f[s]) for s in range(3))
+        self.decoders = nn.ModuleList(stack(s, 3) for s in range(4))
+        self.heads = nn.ModuleList(stack(s, 1 if s else 6) for s in range(4))
+        self.exits = nn.ModuleList(GraphConv(k[s], f[s], self.cosines.size) for s in range(4))
+        self.gate = ImageGate(settings, {"p1": (k[0], f[0]), "p2": (k[3], f[3]), "p3": (k[0], f[0])}, image_size)
+
+    @staticmethod
+    def published(observed: int, future: int) -> dict[str, Any]:
+        short = {"width": 256, "coefficients": 15} if (observed, future) == (10, 10) else {}
+        recipe = {"batch_size": 16, "epochs": 50, "dropout": 0.1, "learning_rate": 2e-4}
+        return recipe | {"schedule": "decay", "decay": 0.98} | short
+
+    def calibrate(self, batches: Iterable[Tensor]) -> None:
+        """The range of all positions and input coefficients. Averages of joints cannot lie outside it."""
+        ends = [
+            torch.stack(values.aminmax())
+            for poses in batches
+            for values in (poses, self.cosines.encode(poses[:, : self.observed]))
+        ]
+        self.limits.copy_(torch.stack(torch.stack(ends).aminmax()))
+
+    def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
+        return self.windows([observed], image)[0][:, self.observed :]
+
+    def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        truths = [poses, *(self.pooling @ poses).split(self.coarse_joints, dim=2)]
+        windows = self.windows([truth[:, : self.observed] for truth in truths], image)
+        losses = [distances(window, truth).mean() for window, truth in zip(windows, truths, strict=True)]
+        return torch.stack(losses).sum(), windows[0][:, self.observed :]
+
+    def windows(self, observed: list[Tensor], image: Tensor | None) -> list[Tensor]:
+        """A whole window for each scale given, finest first. Only the finest enters the network."""
+        z = [self.cosines.encode(poses) for poses in observed]
+        low, half_range = self.limits[0], (self.limits[1] - self.limits[0]) / 2
+
+        h = self.gate("p1", self.downs[0]((z[0] - low) / half_range - 1), image)
+        encoded = [self.encoders[0](h)]
+        for s in (1, 2, 3):
+            encoded.append(self.encoders[s](self.downs[s](encoded[-1])))
+        decoded = {3: self.decoders[3](self.gate("p2", encoded[3], image))}
+        for s in (2, 1, 0):
+            both = torch.cat([encoded[s], self.ups[s](decoded[s + 1])], dim=1)
+            decoded[s] = self.decoders[s](self.merges[s](both))
+
+        heads = [self.heads[s](decoded[s]) for s in range(len(z))]
+        heads[0] = self.gate("p3", heads[0], image)
+        return [self.cosines.decode(z[s] + half_range * self.exits[s](head)) for s, head in enumerate(heads)]

@@ -1,0 +1,71 @@
+"""siMLPe (Guo et al., 2023): affine maps along the cosine coefficients, with no activation at all."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...cache import Skeleton
+from ..settings import TrainSettings
+from .model import Model, distances
+from .trajectories import dct_matrix
+
+STEP = 10  # frames that one pass forecasts
+MM_A_METRE = 1000  # it was designed in metres, and its weight decay and norms depend on that
+
+
+class MixFrames(nn.Module):
+    """(batch, coefficients, nodes), in and out."""
+
+    def __init__(self, frames: int, nodes: int) -> None:
+        super().__init__()
+        self.mix, self.norm = _almost_zero(frames), nn.LayerNorm(nodes)
+
+    def forward(self, h: Tensor) -> Tensor:
+        change: Tensor = self.norm(torch.baddbmm(self.mix.bias[:, None], self.mix.weight.expand(len(h), -1, -1), h))
+        return h + change
+
+
+class SiMLPe(Model):
+    options = ("blocks",)
+    rolls_out = True
+    loss_unit_mm = MM_A_METRE
+    dct: Tensor
+
+    def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
+        super().__init__(settings, skeleton)
+        self.register_buffer("dct", dct_matrix(self.observed).float(), persistent=False)
+        self.entry = nn.Linear(self.nodes, self.nodes)
+        self.blocks = nn.Sequential(*(MixFrames(self.observed, self.nodes) for _ in range(settings.blocks or 48)))
+        self.exit = _almost_zero(self.nodes)
+
+    @staticmethod
+    def published(observed: int, future: int) -> dict[str, Any]:
+        recipe = {"batch_size": 256, "steps": 40_000, "learning_rate": 3e-4, "weight_decay": 1e-4}
+        return recipe | {"observed": 50, "future": STEP, "schedule": "drop", "keep": "last"}
+
+    def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
+        past = observed.flatten(2) / MM_A_METRE  # (batch, frames, nodes)
+        while past.shape[1] < self.observed + self.future:
+            recent = past[:, -self.observed :]
+            offsets = self.dct.T[:STEP] @ self.exit(self.blocks(self.entry(self.dct @ recent)))
+            past = torch.cat([past, recent[:, -1:] + offsets], dim=1)
+        return past[:, self.observed : self.observed + self.future].unflatten(2, (-1, 3)) * MM_A_METRE
+
+    def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if self.training:
+            backwards = torch.rand(len(poses), 1, 1, 1, device=poses.device) < 0.5
+            # A centred window must stay centred when another frame becomes its last observed one.
+            poses = torch.where(backwards, self.skeleton.centre(poses.flip(1), self.observed - 1), poses)
+        forecast, truth = self(poses[:, : self.observed]), poses[:, self.observed :]
+        loss = distances(forecast, truth).mean()
+        if self.future > 1:
+            loss = loss + distances(forecast.diff(dim=1), truth.diff(dim=1)).mean()
+        return loss, forecast
+
+
+def _almost_zero(width: int) -> nn.Linear:
+    linear = nn.Linear(width, width)
+    nn.init.xavier_uniform_(linear.weight, gain=1e-8)
+    nn.init.zeros_(linear.bias)
+    return linear

@@ -1,0 +1,32 @@
+"""Traj-GCN (Mao et al., 2019): graph convolutions that correct the padded window's cosine coefficients."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from ...cache import Skeleton
+from ..settings import TrainSettings
+from .graph import GraphConv, layer
+from .tanh_gcn import TanhGCN, Trunk
+from .trajectories import Cosines
+
+
+class TrajGCN(TanhGCN):
+    options = ("iaa", "width", "blocks", "coefficients")
+
+    def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
+        super().__init__(settings, skeleton)
+        nodes, width = self.nodes, settings.width or 256
+        self.cosines = Cosines(self.observed, self.future, settings.coefficients)
+        self.entry = layer(GraphConv(nodes, self.cosines.size, width), nodes, width, nn.Tanh, settings.dropout)
+        self.trunk = Trunk(settings, nodes, width, image_size)
+        self.exit = GraphConv(nodes, width, self.cosines.size)
+
+    @staticmethod
+    def published(observed: int, future: int) -> dict[str, Any]:
+        coefficients = {(10, 10): 15, (10, 25): 30}.get((observed, future))
+        return TanhGCN.published(observed, future) | {"coefficients": coefficients}
+
+    def window(self, observed: Tensor, image: Tensor | None) -> Tensor:
+        z = self.cosines.encode(observed)  # (batch, nodes, coefficients)
+        return self.cosines.decode(z + self.exit(self.trunk(self.entry(z), image)))

@@ -1,0 +1,155 @@
+"""A run folder: all that is needed to resume, score and forecast. It holds no pickle. See docs/training.md."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ..cache import PosecastError, Skeleton
+from ..cache.files import write_atomically, writing
+from ..cache.shard import check_format
+from .models import model_class
+from .models.model import Model
+from .settings import TrainSettings
+
+FORMAT = 1
+BEST, CHECKPOINT = "best.safetensors", "checkpoint.safetensors"
+
+
+@dataclass(kw_only=True)
+class Progress:
+    epoch: int = 0  # epochs finished
+    batch: int = 0  # batches finished in the next one
+    step: int = 0
+    loss_sum: float = 0.0  # over those batches
+    best_loss: float | None = None  # the lowest validation loss at the end of an epoch
+    stalls: int = 0  # epochs since then
+    cuts: int = 0  # of the rate, by the plateau schedule
+    seconds: float = 0.0
+    history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    folder: Path
+    settings: TrainSettings
+    dataset: str
+    skeleton: Skeleton
+    fps: float
+    preparation: dict[str, Any]  # the settings that its shards were made with
+    encoder: dict[str, Any] | None  # of its image vectors
+    image_size: int
+    fingerprint: str  # of its training and validation windows
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        path = Path(folder, "run.json")
+        try:
+            stored = json.loads(path.read_bytes())
+            check_format(stored.pop("format"), FORMAT, path)
+            stored |= {"settings": TrainSettings(**stored["settings"]), "skeleton": Skeleton(**stored["skeleton"])}
+            return cls(folder=Path(folder), **stored)
+        except (FileNotFoundError, NotADirectoryError):
+            raise PosecastError(f"{folder} is not a run: it has no run.json") from None
+        except (KeyError, TypeError, ValueError) as error:
+            raise PosecastError(f"{path} is damaged: {error}") from None
+
+    def save(self) -> None:
+        stored = {key: value for key, value in asdict(self).items() if key != "folder"}
+        write_atomically(self.folder / "run.json", json.dumps({"format": FORMAT} | stored, indent=1).encode())
+
+    def new_model(self, future: int | None = None) -> Model:
+        settings = replace(self.settings, future=future or self.settings.future)
+        return model_class(settings.model)(settings, self.skeleton, self.image_size)
+
+    def load_model(self, weights: Path | None = None, future: int | None = None) -> Model:
+        """The trained model in evaluation mode, by default with the weights that the run keeps."""
+        model = self.new_model(future)
+        model.load_state_dict(_read(weights or self.kept_weights(), "model.")[0])
+        return model.eval()
+
+    def kept_weights(self) -> Path:
+        """The best epoch's, unless the run stopped within an epoch at a better point still."""
+        best, last = self.folder / BEST, self.folder / CHECKPOINT
+        if not last.exists() and not best.exists():
+            raise PosecastError(f"{self.folder} has no weights yet: run `posecast train` to go on with it")
+        if not last.exists() or not best.exists():
+            return last if last.exists() else best
+        progress = _read(last, None)[1]
+        latest = progress.history[-1] if progress.history else {"step": None}
+        better = latest["step"] == progress.step and latest["val_loss"] < (progress.best_loss or 0)
+        return last if better or self.settings.keep == "last" else best
+
+    def epoch_weights(self) -> list[Path]:
+        """Those that --keep-epochs has kept, oldest first."""
+        return sorted(self.folder.glob("epoch-*.safetensors"))[::-1][: self.settings.keep_epochs][::-1]
+
+    def save_epoch(self, model: Model, progress: Progress) -> None:
+        if not progress.stalls:
+            _write(self.folder / BEST, _named("model.", model.state_dict()), progress)
+        if self.settings.keep_epochs:
+            path = self.folder / f"epoch-{progress.epoch:05d}.safetensors"
+            _write(path, _named("model.", model.state_dict()), progress)
+            with writing(self.folder):
+                for old in set(self.folder.glob("epoch-*.safetensors")) - set(self.epoch_weights()):
+                    old.unlink()
+
+    def save_checkpoint(self, model: Model, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
+        tensors = _named("model.", model.state_dict())
+        for number, state in optimiser.state_dict()["state"].items():
+            tensors |= _named(f"adam.{number}.", state)
+        _write(self.folder / CHECKPOINT, tensors, progress)
+        rows = "".join(json.dumps(row) + "\n" for row in progress.history)
+        write_atomically(self.folder / "metrics.jsonl", rows.encode())
+
+    def resume(self, model: Model, optimiser: torch.optim.Optimizer) -> Progress | None:
+        """Load the checkpoint into `model` and `optimiser`, if there is one."""
+        path = self.folder / CHECKPOINT
+        if not path.exists():
+            if (self.folder / "metrics.jsonl").exists():
+                raise PosecastError(f"{path} has gone, so this run cannot go on: choose a new --out")
+            return None
+        weights, progress = _read(path, "model.")
+        model.load_state_dict(weights)
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, tensor in _read(path, "adam.")[0].items():
+            number, name = key.split(".")
+            state.setdefault(int(number), {})[name] = tensor
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+        return progress
+
+
+def _named(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def _write(path: Path, tensors: dict[str, Tensor], progress: Progress) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    crcs = {name: _crc(tensor) for name, tensor in tensors.items()}
+    about = {"progress": json.dumps(asdict(progress)), "crc32": json.dumps(crcs)}
+    write_atomically(path, safetensors.torch.save(tensors, about))
+
+
+def _read(path: Path, prefix: str | None) -> tuple[dict[str, Tensor], Progress]:
+    """The verified tensors whose names start with `prefix`, without it, and the progress at that time."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            crcs, tensors = json.loads(file.metadata()["crc32"]), {}
+            for name in crcs:
+                if prefix and name.startswith(prefix):
+                    tensor = tensors[name.removeprefix(prefix)] = file.get_tensor(name)
+                    if _crc(tensor) != crcs[name]:
+                        raise ValueError(f"{name} has a wrong checksum")
+            return tensors, Progress(**json.loads(file.metadata()["progress"]))
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise PosecastError(f"{path} is damaged: {error}") from None
+
+
+def _crc(tensor: Tensor) -> int:
+    return zlib.crc32(tensor.numpy().reshape(-1))
