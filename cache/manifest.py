@@ -84,6 +84,7 @@ class Manifest:
     raw: list[str] = field(default_factory=list)  # the paths given to --raw
     sources: dict[str, SourceEntry] = field(default_factory=dict)
     clips: dict[str, ClipEntry] = field(default_factory=dict)
+    withdrawn: dict[str, str] = field(default_factory=dict)  # damaged files that were deleted, and why
     stages: dict[str, StageEntry] = field(default_factory=dict)  # each after those it reads
 
     @classmethod

@@ -9,9 +9,7 @@ from typing import Any, Self, get_args
 from .errors import SettingsError
 
 
-def setting(
-    default: Any, about: str, *, choices: tuple[Any, ...] = (), low: float = 0, high: float = math.inf
-) -> Any:
+def setting(default: Any, about: str, *, choices: tuple[Any, ...] = (), low: float = 0, high: float = math.inf) -> Any:
     """A field with its help text. Numbers must lie in `low..high`, both included."""
     return field(default=default, metadata={"about": about, "choices": choices, "low": low, "high": high})
 
@@ -22,7 +20,7 @@ def flag(name: str) -> str:
 
 def value_type(annotation: Any) -> type:
     """`int` for both `int` and `int | None`."""
-    return next((kind for kind in get_args(annotation) if kind is not NoneType), annotation)  # type: ignore[no-any-return]
+    return next((kind for kind in get_args(annotation) if kind is not NoneType), annotation)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +29,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         for item in fields(self):
-            value, kind, rules = getattr(self, item.name), value_type(item.type), item.metadata
+            value: Any = getattr(self, item.name)
+            kind: Any = value_type(item.type)
+            rules = item.metadata
             if value is None and item.default is None:
                 continue
             if kind is float and type(value) is int:  # 600 and 600.0 must key the same stage folder

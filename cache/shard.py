@@ -21,7 +21,7 @@ FORMAT = 1
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
-State = Literal["ok", "damaged", "gone", "withdrawn"]
+State = Literal["ok", "damaged", "gone"]
 
 _TEXT_COLUMNS = ("inputs", "sources", "state", "problem")
 _INDEX = np.dtype([("start", "<i8"), ("stop", "<i8"), ("crc32", "<u4")])
@@ -32,8 +32,7 @@ _ABSENT = (-1, -1, 0)
 class Record:
     """What a stage made of one clip.
 
-    `state` is "damaged" for bad input, "gone" for a source that was deleted before it was read,
-    and "withdrawn" for a damaged file that was deleted since.
+    `state` is "damaged" for bad input, and "gone" for a source that was deleted before it was read.
     """
 
     inputs: str  # hash of everything that the arrays were computed from
@@ -76,6 +75,10 @@ def fingerprint(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def checksum(array: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).data)
+
+
 def check_format(version: int, newest: int, path: Path) -> None:
     if version > newest:
         raise PosecastError(f"{path} has format {version}, and this posecast reads {newest}: upgrade it")
@@ -100,7 +103,8 @@ def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapp
         for name, table in tables.items():
             file[name] = table
         for name in names:
-            file[name] = np.concatenate([r.arrays[name] for r in records.values() if name in r.arrays])
+            pieces = [record.arrays[name] for record in records.values() if name in record.arrays]
+            file[name] = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
     write_atomically(path, image.getbuffer())
     _damage_mark(path).unlink(missing_ok=True)
 
@@ -143,7 +147,7 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
                 records[clip].checksums[name] = crc
                 if rows is not None:
                     records[clip].arrays[name] = rows[start:stop]
-                    if zlib.crc32(rows[start:stop]) != crc:
+                    if checksum(rows[start:stop]) != crc:
                         wrong.add(clip)
             if rows is not None and rows.size:
                 offset = file[name].id.get_offset()
@@ -187,7 +191,7 @@ def _clip_table(records: Mapping[str, Record]) -> Array:
     columns = {"name": list(records)}
     columns |= {key: [getattr(record, key) for record in records.values()] for key in _TEXT_COLUMNS}
     encoded = [np.array([t.encode(errors="surrogateescape") for t in c], "S") for c in columns.values()]
-    return np.rec.fromarrays(encoded, names=list(columns))
+    return np.rec.fromarrays(encoded, [(key, text.dtype) for key, text in zip(columns, encoded, strict=True)])
 
 
 def _index_table(arrays: list[Array | None]) -> Array:
@@ -196,7 +200,7 @@ def _index_table(arrays: list[Array | None]) -> Array:
         if array is None:
             rows.append(_ABSENT)
         else:
-            rows.append((start, start + len(array), zlib.crc32(np.ascontiguousarray(array))))
+            rows.append((start, start + len(array), checksum(array)))
             start += len(array)
     return np.array(rows, _INDEX)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class Skeleton:
     joints: Sequence[str]
     parents: Sequence[int]
     root: str | None
+    pairs: Sequence[Sequence[str]] = field(default_factory=list)  # left and right
     scales: Sequence[Scale] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -38,8 +40,11 @@ class Skeleton:
                     joint = self.parents[joint]
             if joint != -1:
                 raise PosecastError(f"the parents of joint {name!r} do not lead to a top joint")
-        if self.root is not None:
-            self.index(self.root)
+        for named in filter(None, [self.root, *(joint for pair in self.pairs for joint in pair)]):
+            self.index(named)
+        sizes = [len(self.joints), *map(len, self.scales)]
+        if any(coarse >= fine for fine, coarse in pairwise(sizes)):
+            raise PosecastError("each scale of groups must have fewer joints than the one before")
         self.pooling()
 
     def index(self, joint: str) -> int:
@@ -47,11 +52,16 @@ class Skeleton:
             raise PosecastError(f"no joint is named {joint!r}; there are: {', '.join(self.joints)}")
         return self.joints.index(joint)
 
+    @property
+    def root_index(self) -> int:
+        assert self.root is not None
+        return self.index(self.root)
+
     def centre(self, poses: Any, frame: int) -> Any:
         """Shift each of (windows, frames, joints, 3), array or tensor, so that its root at `frame` is 0."""
         if self.root is None:
             return poses
-        return poses - poses[:, frame, self.index(self.root)][:, None, None]
+        return poses - poses[:, frame, self.root_index][:, None, None]
 
     def keep(self, joints: Sequence[str], scales: Sequence[Scale] = ()) -> "Skeleton":
         """Only `joints`, in their order, each hanging from its nearest kept ancestor."""
@@ -62,7 +72,8 @@ class Skeleton:
             while parent not in new_index:
                 parent = self.parents[parent]
             parents.append(new_index[parent])
-        return replace(self, joints=list(joints), parents=parents, scales=list(scales))
+        pairs = [pair for pair in self.pairs if set(pair) <= set(joints)]
+        return replace(self, joints=list(joints), parents=parents, pairs=pairs, scales=list(scales))
 
     def pooling(self) -> list[NDArray[np.float64]]:
         """For each scale, the (coarse joints, joints) matrix that averages a full pose down to it."""

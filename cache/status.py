@@ -18,19 +18,29 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
     damaged = _verify(manifest) if verify else []
     done = manifest.finished(manifest.stages)
 
-    def records(stage: str, shard: str, only: Collection[str]) -> dict[str, Record]:
+    tallies = Counter[str]()
+
+    def records(stage: str, name: str, only: Collection[str]) -> dict[str, Record]:
+        if name not in done.get(stage, ()):
+            return {}
         try:
-            return read_shard(manifest.path(stage, shard), only).records if shard in done.get(stage, ()) else {}
+            shard = read_shard(manifest.path(stage, name), only)
         except DamagedShardError as error:
             damaged.append(str(error))
-            del done[stage][shard]
+            del done[stage][name]
             return {}
+        for record in shard.records.values():
+            for row in record.arrays.get("tally", ()):
+                tallies.update(dict(zip(shard.about["tally"], row.tolist(), strict=True)))
+        return shard.records
 
     window = WindowSettings.pick(manifest.settings)
     clips, verdicts = Counter[str](), np.zeros(len(VERDICTS), int)
     windows, with_features = dict.fromkeys(SPLITS, 0), dict.fromkeys(SPLITS, 0)
     members = manifest.members()
     for shard in members:
+        for stage in ("parse", "crop"):
+            records(stage, shard, {"tally"})
         encoded = records("features", shard, {"frame"})
         for clip, record in records(manifest.judge, shard, JUDGED_FROM).items():
             judged = judge_windows(record.arrays, window)
@@ -45,7 +55,7 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
     problems = list_problems(manifest, done)
     usable = [clip for names in members.values() for clip in names]
     excluded = sum(c["shard"] is None and "skeleton" in c["files"] for c in manifest.clips.values())
-    failed = [problem for problem in problems if problem["clip"] and problem["state"] != "withdrawn"]
+    failed = [problem for problem in problems if problem["clip"]]
     unreadable = len({problem["clip"] for problem in problems if problem["stage"] == "parse"})
     return {
         "dataset": manifest.dataset,
@@ -69,7 +79,9 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
         "windows": windows,
         "windows_with_features": with_features,
         "windows_dropped": dict(zip(VERDICTS[1:], verdicts[1:].tolist(), strict=True)),
+        "tallies": dict(tallies),
         "problems": problems,
+        "withdrawn": list(manifest.withdrawn.values()),
         "damaged_shards": damaged,
         "notes": manifest.notes,
     }
@@ -105,10 +117,29 @@ def list_problems(manifest: Manifest, done: dict[str, dict[str, Header]]) -> lis
             for name, record in read_shard(manifest.path(stage, shard), ()).records.items():
                 if record.state != "ok":
                     found[record.problem] = (stage, name, record.state)
+    if manifest.description:
+        found |= _twins(manifest, done.get("parse", {}))
     return [
         {"stage": stage, "clip": clip, "state": state, "message": message}
         for message, (stage, clip, state) in found.items()
     ]
+
+
+def _twins(manifest: Manifest, shards: Collection[str]) -> dict[str, tuple[str, str | None, str]]:
+    """A user's recording under two names, as renaming one leaves it. It could be in two splits at once."""
+    first: dict[tuple[int, int], str] = {}
+    twins: dict[str, tuple[str, str | None, str]] = {}
+    for shard in shards:
+        for name, record in read_shard(manifest.path("parse", shard), {"frame"}).records.items():
+            if record.arrays:
+                other = first.setdefault((record.checksums["positions"], len(record.arrays["frame"])), name)
+                if other != name:
+                    twins[f"{other} and {name} are the same recording: exclude one in clips.toml"] = (
+                        "scan",
+                        name,
+                        "damaged",
+                    )
+    return twins
 
 
 def _verify(manifest: Manifest) -> list[str]:

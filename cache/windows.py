@@ -2,7 +2,6 @@
 
 import operator
 import os
-import zlib
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from .errors import PosecastError, SettingsError
 from .manifest import DEFAULT_NAME, SPLITS, Manifest
 from .rows import Rows
 from .settings import WindowSettings
-from .shard import Array, Place, Shard, fingerprint, read_shard
+from .shard import Array, Place, Shard, checksum, fingerprint, read_shard
 from .verdicts import JUDGED_FROM, judge_windows, last_observed_frames
 
 _INDEX = np.dtype([("clip", "i4"), ("frame", "i4"), ("action", "i4"), ("row", "i8"), ("feature_row", "i8")])
@@ -120,12 +119,12 @@ class Windows:
                 part["action"] = record.arrays["action"][frames]
                 first_row = position_rows + joints.starts["positions"][clip]
                 part["row"] = first_row + frames - (self.window.observed - 1)
-                content = [clip, record.checksums["positions"], zlib.crc32(frames.astype("<i4"))]
+                content = [clip, record.checksums["positions"], checksum(frames.astype("<i4"))]
                 if encoded:
                     part["feature_row"] = feature_rows + encoded.starts["features"][clip] + found
                     # Not the vectors' own bits, which differ between devices.
                     boxes = encoded.records[clip].arrays["box"][found]
-                    content += [encoded.records[clip].sources, zlib.crc32(boxes)]
+                    content += [encoded.records[clip].sources, checksum(boxes)]
                 parts.append(part)
                 contents.append(content)
                 self.clips.append(clip)

@@ -4,11 +4,9 @@ A row holds a `frame`, the `box` that was cut from it and its float16 `features`
 only frames that are new, or whose box has moved, are encoded.
 """
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +15,9 @@ from ..cache.shard import Array, Arrays
 from .datasets import Dataset
 from .raw import SourceGoneError
 from .stage import Clip, Machine, Stage
-from .vision.weights import pin_file
+from .vision.network import load_encoder, once
+from .vision.weights import DEFAULT_BACKBONE, encoder_identity
 
-if TYPE_CHECKING:
-    from .vision.network import Network
-
-DEFAULT_BACKBONE = "efficientnet_b3.ra2_in1k"
 ROWS = ("frame", "box", "features")
 
 
@@ -30,48 +25,21 @@ ROWS = ("frame", "box", "features")
 class FeatureSettings(Settings):
     backbone: str = setting(DEFAULT_BACKBONE, "Any pretrained timm model.")
     backbone_weights: str = setting("", "A file to load the backbone from, instead of huggingface.co.")
-    input_px: int = setting(300, "Side that crops are resized to, unless the backbone has a fixed one.", low=32, high=2048)
-
-
-def pin(values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Spell out which weights are meant, so that equal settings always give equal features."""
-    pinned = pin_file("backbone_weights", values, stored)
-    if values["backbone"] not in (DEFAULT_BACKBONE, stored.get("backbone")):
-        from .vision.backbone import full_name
-
-        pinned["backbone"] = full_name(values["backbone"])
-    return pinned
-
-
-def encoder_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What decides an image's vector. A weights file counts by its content, not by where it lies."""
-    return {key: settings[key] for key in ("backbone", "backbone_weights_sha256", "input_px")}
-
-
-def load_encoder(settings: Mapping[str, Any], machine: Machine) -> "Network":
-    from .vision.network import Network
-
-    def build() -> Any:
-        from .vision.backbone import Backbone
-
-        return Backbone(settings["backbone"], settings["backbone_weights"], settings["input_px"])
-
-    return Network(encoder_settings(settings), build, machine)
+    input_px: int = setting(
+        300, "Side that crops are resized to, unless the backbone has a fixed one.", low=32, high=2048
+    )
 
 
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
-    lock, encoder = threading.Lock(), cache(lambda: load_encoder(settings, machine))
+    encoder = once(lambda: load_encoder(settings, machine))
 
     def encode(clip: Clip, frames: Array, boxes: Array) -> Arrays:
-        from .vision.images import cut_boxes, resize
+        from .vision.images import encode_boxes
         from .vision.video import open_video
 
         with open_video(clip.files["video"], int(clip.earlier["crop"]["length"][0]), dataset) as video:
-            with lock:
-                network = encoder()
-            crops = cut_boxes(video, frames, boxes)
-            vectors = network.map(lambda crop: resize(crop, network.size), crops)
-            features = np.array([vector.astype("<f2") for vector in vectors])
+            network = encoder()
+            features = encode_boxes(network, video, frames, boxes)
         weights = np.array([network.weights_sha256], "S64")
         return {"frame": frames, "box": boxes, "features": features, "weights_sha256": weights}
 
@@ -93,7 +61,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
         order = np.argsort(np.concatenate([kept["frame"], new["frame"]]))
         return new | {name: np.concatenate([kept[name], new[name]])[order] for name in ROWS}
 
-    return Stage(work=work, reads=("crop",), roles=("video",), settings=encoder_settings(settings), threaded=True)
+    return Stage(work=work, reads=("crop",), roles=("video",), settings=encoder_identity(settings), threaded=True)
 
 
 def _still_valid(previous: Arrays, frames: Array, boxes: Array) -> Arrays:

@@ -11,7 +11,7 @@ from ..cache.settings import Settings, setting
 from ..cache.shard import Array, Arrays
 from .datasets import Dataset
 from .select import selected
-from .stage import Machine, Stage
+from .stage import Clip, Machine, Stage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,12 +19,13 @@ class FilterSettings(Settings):
     min_height_mm: float = setting(600.0, "Least head-to-root plus root-to-foot length; 0 is off.")
     max_reach_mm: float = setting(1400.0, "Farthest that a joint may be from the root; 0 is off.")
     max_step_mm: float = setting(500.0, "Farthest that the root may move in one frame; 0 is off.")
+    labelled_only: bool = setting(False, "Drop windows whose last observed frame has no label (pku).")
 
 
 def judge_frames(positions: Array, dataset: Dataset, limits: FilterSettings) -> Arrays:
     """`positions` is (frames, recorded joints, 3). A frame gets the first verdict that applies."""
     skeleton = dataset.recorded
-    root = positions[:, skeleton.index(skeleton.root)].astype(np.float64)
+    root = positions[:, skeleton.root_index].astype(np.float64)
     reach = _length(positions - root[:, None])
     frame, step = np.zeros((2, len(positions)), np.uint8)
     if limits.max_reach_mm:
@@ -44,9 +45,18 @@ def _length(vectors: Array) -> Array:
 
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
     limits = FilterSettings.pick(settings)
+
+    def work(clip: Clip) -> Arrays:
+        parsed = clip.earlier["parse"]
+        judged = judge_frames(selected(parsed["positions"], clip.earlier), dataset, limits)
+        if limits.labelled_only:
+            frame = judged["frame_verdict"]
+            frame[(frame == verdicts.KEPT) & (parsed["action"] == dataset.background)] = verdicts.UNLABELLED
+        return judged
+
     return Stage(
-        work=lambda clip: judge_frames(selected(clip.earlier), dataset, limits),
+        work=work,
         reads=("parse", "select"),
-        settings=asdict(limits),
+        settings=asdict(limits) | {"root": dataset.recorded.root, "head": dataset.head, "foot": dataset.foot},
         about={"verdicts": verdicts.VERDICTS},
     )

@@ -29,7 +29,7 @@ def average_joints(positions: Array, dataset: Dataset) -> Arrays:
 
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
     def work(clip: Clip) -> Arrays:
-        positions = keep_joints(selected(clip.earlier), dataset)
+        positions = keep_joints(selected(clip.earlier["parse"]["positions"], clip.earlier), dataset)
         action = clip.earlier["parse"]["action"]
         return {"positions": positions, "action": action} | average_joints(positions, dataset)
 

@@ -35,5 +35,6 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
     return Stage(
         work=lambda clip: mark_missing(dataset.read(clip), dataset.zero_is_missing),
         roles=dataset.roles,
-        about={"joints": dataset.recorded.joints, "actions": dataset.actions},
+        settings=dataset.reading,
+        about={"joints": dataset.recorded.joints, "actions": dataset.actions, "tally": dataset.tally},
     )

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ from ..cache.settings import Settings, WindowSettings, flag, setting
 from ..cache.shard import fingerprint
 from ..cache.status import list_problems
 from . import crop, features, filter, joints, parse, select
-from .datasets import Dataset, load_dataset
+from .datasets import DESCRIBED, load_dataset
+from .datasets.description import find_description
 from .scan import scan
 from .stage import Machine, Stage
+from .vision.weights import pin_weights
 
 log = logging.getLogger(__name__)
 
@@ -103,37 +105,54 @@ def plan(
     for path in paths:
         if not Path(path).exists() and not (stored and path in stored.raw):
             raise SettingsError(f"--raw {path} does not exist")
-    dataset = load_dataset(dataset_name)
-    manifest = stored or Manifest(
-        folder=folder, dataset=dataset_name, skeleton=dataset.kept, fps=dataset.fps, actions=list(dataset.actions), scoring=dataset.scoring
-    )
-    manifest.raw = list(dict.fromkeys(manifest.raw + paths))
-    manifest.settings = _settle(dataset, manifest.settings, settings)
+    paths = list(dict.fromkeys([*(stored.raw if stored else ()), *paths]))
+    description = stored.description if stored else {}
+    if dataset_name in DESCRIBED:
+        description = find_description(paths, description)
+    dataset = load_dataset(dataset_name, description)
+    facts: dict[str, Any] = {"skeleton": dataset.kept, "fps": dataset.fps, "actions": list(dataset.actions)}
+    facts |= {"scoring": dataset.scoring, "description": description, "raw": paths}
+    manifest = replace(stored, **facts) if stored else Manifest(folder=folder, dataset=dataset_name, **facts)
+    redescribed = bool(stored and stored.description != description)
+    if stored and redescribed:
+        _redescribe(manifest, stored.description)
+    manifest.settings = settle(dataset.defaults, manifest.settings, settings)
     stages = {key: STAGES[key](dataset, manifest.settings, machine) for key in dataset.stages}
     if only and only not in stages:
         raise SettingsError(f"{dataset_name} has no stage {only}; its stages are {', '.join(stages)}")
-    if raw or not only or stages[only].roles:
+    if raw or redescribed or not only or stages[only].roles:
         scan(manifest, dataset)
     members = manifest.members()
     if not members:
         unreadable = "".join(f"\n{s['problem']}" for s in manifest.sources.values() if s["problem"])
         raise PosecastError(f"no clip found in {', '.join(manifest.raw)}: looked for {dataset.looks_for}{unreadable}")
+    manifest.notes = dataset.notes([clip for clips in members.values() for clip in clips])
     for key, stage in stages.items():
         manifest.stages[key] = _stage_entry(manifest, members, key, stage)
     return manifest, stages
 
 
-def _settle(dataset: Dataset, stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def settle(defaults: Mapping[str, Any], stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Given values over stored ones over the dataset's defaults, all checked."""
-    merged = {**dataset.defaults, **stored, **given}
+    merged = {**defaults, **stored, **given}
     values = {key: value for kind in SETTINGS for key, value in asdict(kind.pick(merged)).items()}
     if unknown := sorted(given.keys() - values.keys()):
         raise SettingsError(f"unknown setting {unknown[0]!r}; there are: {', '.join(values)}")
-    values |= features.pin(values, stored)
+    values |= pin_weights(values, stored)
     for key, value in values.items():
-        if stored.get(key, value) != value:
+        if stored.get(key, value) != value and not key.endswith("_sha256"):
             log.info("%s changes from %s to %s", flag(key), stored[key], value)
     return values
+
+
+def _redescribe(manifest: Manifest, before: Mapping[str, Any]) -> None:
+    changed = {key for key in {*before, *manifest.description} if before.get(key) != manifest.description.get(key)}
+    if "names" in changed:
+        raise PosecastError("names in clips.toml has changed, which would list clips twice: use a new --name")
+    log.info("clips.toml changes %s", ", ".join(sorted(changed)))
+    if changed & {"splits", "seed"}:
+        for clip in manifest.clips.values():
+            clip["split"] = ""
 
 
 def _stage_entry(manifest: Manifest, members: dict[str, list[str]], name: str, stage: Stage) -> StageEntry:

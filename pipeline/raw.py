@@ -1,21 +1,26 @@
 """Reading a raw file where it lies: in a folder or inside an archive."""
 
-import lzma
+import logging
+import shutil
 import tempfile
-import zipfile
 import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from ..cache import PosecastError
 from ..cache.files import writing
 from ..cache.manifest import Copy, FileEntry
-from ..cache.shard import Arrays
+from ..cache.shard import Arrays, fingerprint
 from ..cache.status import conflict_message
+from .archives import READ_ERRORS, is_solid, release_archives, unpack
 
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
+log = logging.getLogger(__name__)
+
 IN_MEMORY_BYTES = 16 << 20
 
 
@@ -32,6 +37,7 @@ class SourceGoneError(PosecastError):
 @dataclass(frozen=True)
 class RawFile:
     entry: FileEntry
+    scratch: Path | None = None  # where `unpacked` has put it, if it lies in a solid archive
 
     @property
     def copies(self) -> list[Copy]:
@@ -56,12 +62,72 @@ class RawFile:
         failure: PosecastError = SourceGoneError(f"{self} has gone or changed: put it back and run again")
         for copy in self.copies:
             try:
-                return _open_member(copy) if copy.mtime_ns is None else _open_loose(copy)
+                return _open_loose(copy) if copy.mtime_ns is not None else self._open_member(copy)
             except (FileNotFoundError, KeyError):
                 continue
-            except ZIP_ERRORS as error:
-                failure = DamagedInputError(f"{copy}: cannot be read ({error}); download it again")
+            except READ_ERRORS as error:
+                failure = DamagedInputError(f"{copy}: cannot be read ({error}); fetch it again")
         raise failure
+
+    def _open_member(self, copy: Copy) -> IO[bytes]:
+        if self.scratch and is_solid(copy.source) and Path(copy.source).exists():
+            path = _scratch_path(self.scratch, copy.source, copy.member)
+            path.touch()
+            if (path.stat().st_size, file_crc32(path)) != (copy.size, copy.crc32):
+                raise ValueError("the archive is damaged at or before this member")
+            return path.open("rb")
+
+        # A compressed member cannot seek, and a video's index is at its end.
+        spool, crc = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES), 0  # noqa: SIM115
+
+        def sink(_: str, block: bytes) -> None:
+            nonlocal crc
+            crc = zlib.crc32(block, crc)
+            with writing(Path(tempfile.gettempdir())):
+                spool.write(block)
+
+        unpack(copy.source, [copy.member], sink)
+        if crc != copy.crc32:
+            raise KeyError("not the member that was scanned")
+        spool.seek(0)
+        return spool
+
+
+@contextmanager
+def unpacked(files: Iterable[RawFile], scratch: Path) -> Iterator[None]:
+    """Hold those of `files` that lie in solid archives in the folder `scratch`, at one pass an archive."""
+    members = defaultdict(list)
+    for copy in (copy for file in files for copy in file.copies):
+        if copy.mtime_ns is None and is_solid(copy.source) and Path(copy.source).exists():
+            members[copy.source].append(copy.member)
+
+    def sink(source: str, member: str, block: bytes) -> None:
+        with writing(scratch), _scratch_path(scratch, source, member).open("ab") as file:
+            file.write(block)
+
+    try:
+        for source, names in members.items():
+            log.info("unpacking %d files of %s", len(names), source)
+            with writing(scratch):
+                scratch.mkdir(exist_ok=True)
+            with suppress(*READ_ERRORS):  # each member that this costs is named when it is opened
+                unpack(source, names, partial(sink, source))
+        yield
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        release_archives()
+
+
+def file_crc32(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = zlib.crc32(block, crc)
+    return crc
+
+
+def _scratch_path(scratch: Path, source: str, member: str) -> Path:
+    return scratch / fingerprint(source, member)  # not its own name, which may point anywhere
 
 
 def _open_loose(copy: Copy) -> IO[bytes]:
@@ -70,29 +136,3 @@ def _open_loose(copy: Copy) -> IO[bytes]:
     if (stat.st_size, stat.st_mtime_ns) != (copy.size, copy.mtime_ns):
         raise FileNotFoundError(path)
     return path.open("rb")
-
-
-def _open_member(copy: Copy) -> IO[bytes]:
-    archive = _zip(copy.source, Path(copy.source).stat().st_ctime_ns)
-    info = archive.getinfo(copy.member)
-    if (info.file_size, info.CRC) != (copy.size, copy.crc32):
-        raise KeyError(copy.member)
-    # A compressed member cannot seek, and a video's index is at its end.
-    spool = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
-    with archive.open(info) as member:
-        while block := member.read(1 << 20):
-            with writing(Path(tempfile.gettempdir())):
-                spool.write(block)
-    spool.seek(0)
-    return spool
-
-
-@lru_cache(maxsize=2)
-def _zip(path: str, changed_ns: int) -> zipfile.ZipFile:
-    """Kept open, because reading the directory of an official archive takes longer than 100 clips."""
-    return zipfile.ZipFile(path)
-
-
-def release_archives() -> None:
-    """Close the archives that are kept open, so that deleting one frees its space."""
-    _zip.cache_clear()

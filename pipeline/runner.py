@@ -15,9 +15,10 @@ from tqdm import tqdm
 
 from ..cache import PosecastError
 from ..cache.errors import DamagedShardError
+from ..cache.files import temporary_name
 from ..cache.manifest import Manifest, shard_inputs
 from ..cache.shard import Header, Record, fingerprint, read_shard, write_shard
-from .raw import DamagedInputError, RawFile, SourceGoneError, release_archives
+from .raw import DamagedInputError, RawFile, SourceGoneError, unpacked
 from .stage import Clip, Machine, Stage
 
 # Starting worker processes takes as long as parsing this much text. A clip's other work counts as 30 kB.
@@ -41,13 +42,17 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine) -> 
     for earlier in stage.reads:
         if not done[earlier].keys() >= manifest.stages[name]["shards"].keys():
             raise PosecastError(f"{name} reads stage {earlier}, which is unfinished: run {manifest.command(earlier)}")
-    jobs = _jobs(manifest, name, stage, done[name])
+    scratch = temporary_name(manifest.folder / name)
+    jobs = _jobs(manifest, name, stage, done[name], scratch)
     if not jobs:
         return 0
     clips = sum(len(job.clips) for job in jobs)
     workers = min(machine.workers, len(jobs))
-    with tqdm(desc=f"{name:8}", total=clips, unit="clip", mininterval=0.1 if sys.stderr.isatty() else 30) as bar:
-        if stage.threaded or workers == 1 or _is_small(jobs, clips):
+    files = [file for job in jobs for held in job.clips.values() for file in held.values()]
+    small = sum(file.copies[0].size for file in files) + clips * BYTES_A_CLIP < SMALL_BYTES
+    pace = 0.1 if sys.stderr.isatty() else 30  # seconds between updates
+    with unpacked(files, scratch), tqdm(desc=f"{name:8}", total=clips, unit="clip", mininterval=pace) as bar:
+        if stage.threaded or workers == 1 or small:
             pool = Parallel(workers if stage.threaded else 1, backend="threading")
             pool(delayed(update_shard)(stage, job, bar.update) for job in jobs)
         else:
@@ -61,7 +66,6 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine) -> 
             )
             for count in pool(delayed(update_shard)(stage, job) for job in jobs):
                 bar.update(count)
-    release_archives()
     return len(jobs)
 
 
@@ -101,12 +105,10 @@ def _update_record(
     except DamagedInputError as error:
         return replace(record, state="damaged", problem=str(error))
     except SourceGoneError as error:
-        if old and old.state in ("damaged", "withdrawn"):
-            return replace(record, state="withdrawn", problem=f"{name}: its damaged file was removed")
         return replace(record, state="gone", problem=str(error), arrays=error.kept or {})
 
 
-def _jobs(manifest: Manifest, name: str, stage: Stage, done: dict[str, Header]) -> list[Job]:
+def _jobs(manifest: Manifest, name: str, stage: Stage, done: dict[str, Header], scratch: Path) -> list[Job]:
     about = {"stage": name, "dataset": manifest.dataset, "units": "mm", "fps": manifest.fps}
     about |= {"settings": dict(stage.settings), **stage.about}
     members = manifest.members()
@@ -115,17 +117,12 @@ def _jobs(manifest: Manifest, name: str, stage: Stage, done: dict[str, Header]) 
         # A mended archive member has the fingerprint of the damaged one, so failures are never final.
         if shard not in done or done[shard].problems:
             clips = {
-                clip: {role: RawFile(entry) for role, entry in files.items()}
+                clip: {role: RawFile(entry, scratch) for role, entry in files.items()}
                 for clip, files in stage.files(manifest, members[shard]).items()
             }
             earlier = {earlier: manifest.path(earlier, shard) for earlier in stage.reads}
             jobs.append(Job(manifest.path(name, shard), stamp, about, earlier, clips))
     return jobs
-
-
-def _is_small(jobs: list[Job], clips: int) -> bool:
-    raw_bytes = sum(f.copies[0].size for job in jobs for files in job.clips.values() for f in files.values())
-    return raw_bytes + clips * BYTES_A_CLIP < SMALL_BYTES
 
 
 def _exit_with_parent(parent: int) -> None:

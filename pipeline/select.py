@@ -26,9 +26,8 @@ def select_body(parsed: Arrays) -> Arrays:
     return {"row": row, "candidate": candidates[order], "score": scores[order]}
 
 
-def selected(earlier: Mapping[str, Arrays], name: str = "positions") -> Array:
-    """The chosen body's `positions` or `pixels` with a row for each frame, NaN where it is absent."""
-    sightings = earlier["parse"][name]
+def selected(sightings: Array, earlier: Mapping[str, Arrays]) -> Array:
+    """From a row for each sighting to the chosen body's row for each frame, NaN where it is absent."""
     if "select" not in earlier:  # a dataset with one body, always there
         return sightings
     absent = np.full((1, *sightings.shape[1:]), np.nan, sightings.dtype)

@@ -92,7 +92,9 @@ def frame_errors(model: Model, batches: Batches, numbers: Array, size: int) -> A
     weights = [scoring.weights.get(joint, 1) / (scoring.joints or len(joints)) for joint in joints]
     share = torch.tensor(weights, device=batches.device)
     errors = torch.empty(len(numbers), model.future, device=batches.device)
-    for rows, (poses, images) in zip(errors.split(size), batches.in_order(size, torch.from_numpy(numbers)), strict=True):
+    for rows, (poses, images) in zip(
+        errors.split(size), batches.in_order(size, torch.from_numpy(numbers)), strict=True
+    ):
         rows.copy_(distances(model(poses[:, : model.observed], images), poses[:, model.observed :]) @ share)
     return errors.cpu().numpy()
 
@@ -126,7 +128,7 @@ def _window_of(run: Run, manifest: Manifest, observed: int | None, future: int |
     if observed not in (None, settings.observed):
         raise SettingsError(f"{run.folder} takes --observed {settings.observed}")
     if model_class(settings.model).rolls_out:
-        return settings.observed, future or max(settings.future, manifest.settings["future"])
+        return settings.observed, future or max(settings.future or 0, manifest.settings["future"])
     if future not in (None, settings.future):
         raise SettingsError(f"{run.folder} forecasts --future {settings.future}")
     return settings.observed, settings.future

@@ -1,7 +1,7 @@
 """A run folder: all that is needed to resume, score and forecast. It holds no pickle. See docs/training.md."""
 
 import json
-import zlib
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..cache import PosecastError, Skeleton
 from ..cache.files import write_atomically, writing
-from ..cache.shard import check_format
+from ..cache.shard import check_format, checksum
 from .models import model_class
 from .models.model import Model
 from .settings import TrainSettings
@@ -48,7 +48,7 @@ class Run:
     fingerprint: str  # of its training and validation windows
 
     @classmethod
-    def open(cls, folder: str | Path) -> Self:
+    def open(cls, folder: str | os.PathLike[str]) -> Self:
         path = Path(folder, "run.json")
         try:
             stored = json.loads(path.read_bytes())
@@ -82,7 +82,7 @@ class Run:
         if not last.exists() or not best.exists():
             return last if last.exists() else best
         progress = _read(last, None)[1]
-        latest = progress.history[-1] if progress.history else {"step": None}
+        latest: dict[str, Any] = progress.history[-1] if progress.history else {"step": None}
         better = latest["step"] == progress.step and latest["val_loss"] < (progress.best_loss or 0)
         return last if better or self.settings.keep == "last" else best
 
@@ -131,7 +131,7 @@ def _named(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def _write(path: Path, tensors: dict[str, Tensor], progress: Progress) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    crcs = {name: _crc(tensor) for name, tensor in tensors.items()}
+    crcs = {name: checksum(tensor.numpy()) for name, tensor in tensors.items()}
     about = {"progress": json.dumps(asdict(progress)), "crc32": json.dumps(crcs)}
     write_atomically(path, safetensors.torch.save(tensors, about))
 
@@ -144,12 +144,8 @@ def _read(path: Path, prefix: str | None) -> tuple[dict[str, Tensor], Progress]:
             for name in crcs:
                 if prefix and name.startswith(prefix):
                     tensor = tensors[name.removeprefix(prefix)] = file.get_tensor(name)
-                    if _crc(tensor) != crcs[name]:
+                    if checksum(tensor.numpy()) != crcs[name]:
                         raise ValueError(f"{name} has a wrong checksum")
             return tensors, Progress(**json.loads(file.metadata()["progress"]))
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise PosecastError(f"{path} is damaged: {error}") from None
-
-
-def _crc(tensor: Tensor) -> int:
-    return zlib.crc32(tensor.numpy().reshape(-1))

@@ -20,14 +20,18 @@ class TrainSettings(Settings):
     iaa: str | None = setting(None, "Add the image gate at the start, middle or end.", choices=("p1", "p2", "p3"))
     iaa_layers: int = setting(2, "Layers in each branch of the image gate.", low=1, high=3)
     with_features: bool = setting(False, "Use only windows that have image features; --iaa implies it.")
-    observed: int | None = setting(None, "Frames that a forecast starts from.  [default: as prepared]", low=1, high=1000)
+    observed: int | None = setting(
+        None, "Frames that a forecast starts from.  [default: as prepared]", low=1, high=1000
+    )
     future: int | None = setting(None, "Frames to forecast.  [default: as prepared]", low=1, high=1000)
     width: int | None = setting(None, "Features for each graph node.  [default: as published]", low=4, high=8192)
     blocks: int | None = setting(None, "Residual blocks.  [default: as published]", low=1, high=1000)
     coefficients: int | None = setting(None, "Cosine coefficients kept.  [default: all]", low=1)
     residual: bool = setting(True, "Whether irb has its residual branch.")
     dropout: float = setting(0.2, "Share of activations dropped in training.", high=0.99)
-    batch_size: int | None = setting(None, "Windows in a step.  [default: 64 on a CPU; on a GPU 2048 for ntu, else 256]", low=2)
+    batch_size: int | None = setting(
+        None, "Windows in a step.  [default: 64 on a CPU; on a GPU 2048 for ntu, else 256]", low=2
+    )
     learning_rate: float = setting(1e-3, "Adam's first rate.")
     weight_decay: float = setting(0.0, "Adam's L2 penalty.")
     schedule: str = setting(
@@ -39,7 +43,9 @@ class TrainSettings(Settings):
     decay: float = setting(0.96, "Factor of the decay schedule.", high=1)
     epochs: int = setting(200, "Most passes over the training windows.", low=1)
     steps: int | None = setting(None, "Most optimiser steps.  [default: no limit]", low=1)
-    keep: str = setting("best", "The weights to keep: of the best validation loss, or the last.", choices=("best", "last"))
+    keep: str = setting(
+        "best", "The weights to keep: of the best validation loss, or the last.", choices=("best", "last")
+    )
     keep_epochs: int = setting(0, "Also keep the weights of this many last epochs, to average their scores.")
     seed: int = setting(0, "Seeds the weights, the order of windows and dropout.", high=2**32 - 1)
 

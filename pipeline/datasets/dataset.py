@@ -1,38 +1,69 @@
 """What the stages need to know about a dataset."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from ...cache import Skeleton
 from ...cache.manifest import Scoring
-from ...cache.shard import Arrays
+from ...cache.shard import Array, Arrays
 from ..stage import Clip
+
+VIDEO_SUFFIX = r"\.(?:avi|mp4|mkv|mov|webm)"
 
 
 class Placement(NamedTuple):
     shard: str | None  # None leaves the clip out
-    split: str
+    split: str  # empty to have one dealt
     subject: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    looks_for: str  # its files, in words
+    # Files
+    looks_for: str  # in words
     # From a file's path, and a way to read its first bytes, to (clip, role); None if it is no clip's.
     identify: Callable[[PurePosixPath, Callable[[], bytes]], tuple[str, str] | None]
     place: Callable[[str], Placement]  # from the clip's name alone
-    read: Callable[[Clip], Arrays]  # returns what `parse.stage` describes, with zeros or NaN if missing
+    read: Callable[[Clip], Arrays]  # returns the arrays that `parse` describes
     roles: tuple[str, ...] = ("skeleton",)  # the files that `read` takes
+    reading: Mapping[str, Any] = field(default_factory=dict)  # what else decides the result of `read`
+    tally: tuple[str, ...] = ()  # what the columns of the array `tally` from `read` count
     zero_is_missing: bool = True  # a joint at exactly (0, 0, 0)
+    seed: int = 0  # for dealing splits
+
+    # Bodies
     recorded: Skeleton
     kept: Skeleton
     head: str | None = None
     foot: str | None = None
     fps: float
     actions: Sequence[str]
-    frame_size: tuple[int, int] | None = None  # of the video that pixel coordinates refer to
+    background: int | None = None  # the action of a frame that has no label
+
+    # Videos
+    frame_size: tuple[int, int] | None = None  # that pixel coordinates refer to
+    has_pixels: bool = False  # whether `read` may return them
+    project: Callable[[Array], Array] | None = None  # from positions to pixels
+    spare_frames: Callable[[int], int] = lambda frames: 0  # by which a video may differ from its skeleton
+
+    # Use
     stages: tuple[str, ...] = ("parse", "select", "filter", "joints", "crop", "features")
-    scoring: Scoring = field(default_factory=Scoring)
     defaults: Mapping[str, Any] = field(default_factory=dict)  # settings
+    scoring: Scoring = field(default_factory=Scoring)
+    notes: Callable[[Sequence[str]], list[str]] = lambda clips: []  # what a user of these clips should know
+    lacks: Callable[[Sequence[str]], list[str]] = lambda clips: []  # what a whole download has besides
+
+
+def table(name: str) -> list[str]:
+    """The lines of a text file in this folder."""
+    return Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+
+
+def lacking(what: str, wanted: Iterable[str], found: Iterable[str]) -> list[str]:
+    """A line that names those of `wanted` that are not in `found`, if there are any."""
+    have = set(found)
+    names = [name for name in wanted if name not in have]
+    more = f" and {len(names) - 40} more" if len(names) > 40 else ""
+    return [f"{what}: {' '.join(names[:40])}{more}"] if names else []

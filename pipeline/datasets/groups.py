@@ -1,5 +1,6 @@
-"""MSR-GCN's 7 and 4 coarse joints, made from the 12 that each built-in skeleton defines."""
+"""Joint groups that the built-in skeletons share."""
 
+# MSR-GCN's 7 and 4 coarse joints, made from the 12 that each skeleton defines.
 COARSEST = [
     {
         "right_leg": ["right_thigh", "right_shank"],
@@ -17,3 +18,7 @@ COARSEST = [
         "right_arm": ["right_upper_arm", "right_forearm"],
     },
 ]
+
+
+def named_pairs(joints: list[str]) -> list[list[str]]:
+    return [[joint, joint.replace("left_", "right_")] for joint in joints if joint.startswith("left_")]

@@ -1,8 +1,7 @@
 """Human3.6M in exponential-map text files, through forward kinematics to positions."""
 
-import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import PurePosixPath
 
@@ -12,9 +11,9 @@ from ...cache import Skeleton
 from ...cache.manifest import Scoring
 from ...cache.shard import Array, Arrays
 from ..stage import Clip
-from .dataset import Dataset, Placement
-from .groups import COARSEST
-from .numbers import read_numbers
+from .dataset import Dataset, Placement, lacking
+from .groups import COARSEST, named_pairs
+from .numbers import read_numbers, read_text
 
 MAX_MB = 64  # real files: 7 MB
 COLUMNS = 99  # the root's translation, then an axis-angle vector for each joint
@@ -90,7 +89,7 @@ _FILE = re.compile(rf"({'|'.join(SPLITS)})/({'|'.join(ACTIONS)})_([12])\.txt", r
 def dataset() -> Dataset:
     joints = list(BONES)
     parents = [joints.index(parent) if parent else -1 for parent, _ in BONES.values()]
-    recorded = Skeleton(joints=joints, parents=parents, root=None)
+    recorded = Skeleton(joints=joints, parents=parents, root=None, pairs=named_pairs(joints))
     return Dataset(
         looks_for="files named like S5/walking_1.txt, in folders and archives",
         identify=identify,
@@ -104,6 +103,7 @@ def dataset() -> Dataset:
         stages=("parse", "joints"),
         scoring=SCORING,
         defaults={"observed": 10, "future": 25},
+        lacks=lacks,
     )
 
 
@@ -117,12 +117,15 @@ def place(clip: str) -> Placement:
     return Placement(f"{subject}_{action}", SPLITS[subject], subject)
 
 
+def lacks(clips: Sequence[str]) -> list[str]:
+    subjects = {clip.split("_")[0] for clip in clips}
+    takes = (f"{s}_{action}_{take}" for s in SPLITS if s in subjects for action in ACTIONS for take in "12")
+    return lacking("subjects", SPLITS, subjects) + lacking("takes", takes, clips)
+
+
 def read(clip: Clip) -> Arrays:
     file = clip.files["skeleton"]
-    text = file.read(MAX_MB).removeprefix(codecs.BOM_UTF8).rstrip()
-    if not text:
-        raise file.damaged("the file is empty")
-    rows = read_numbers(file, text, count(1), COLUMNS, between=",")
+    rows = read_numbers(file, read_text(file, MAX_MB), count(1), COLUMNS, between=",")
     if len(bad := np.flatnonzero(~(np.abs(rows) < 1e6).all(axis=1))):
         raise file.damaged("holds a number that is no angle", int(bad[0]) + 1)
     positions = forward_kinematics(rows[::FRAME_STEP, 3:].reshape(-1, len(BONES), 3))
@@ -156,5 +159,4 @@ def _rotations(vectors: Array) -> Array:
     x, y, z = np.moveaxis(vectors / np.where(angle > 0, angle, 1), -1, 0)
     zero = np.zeros_like(x)
     cross = np.stack([zero, -z, y, z, zero, -x, -y, x, zero], axis=-1).reshape(*x.shape, 3, 3)
-    rotations: Array = np.eye(3) + np.sin(angle)[..., None] * cross + (1 - np.cos(angle))[..., None] * (cross @ cross)
-    return rotations
+    return np.eye(3) + np.sin(angle)[..., None] * cross + (1 - np.cos(angle))[..., None] * (cross @ cross)

@@ -1,7 +1,10 @@
 """The Kinect v2 skeleton, and the 22 joints of it that are forecast."""
 
+import numpy as np
+
 from ...cache import Skeleton
-from .groups import COARSEST
+from ...cache.shard import Array
+from .groups import COARSEST, named_pairs
 
 FPS = 30.0
 FRAME_SIZE = (1920, 1080)
@@ -58,8 +61,15 @@ _SCALES = [
 def recorded() -> Skeleton:
     joints = list(_PARENTS)
     parents = [joints.index(parent) if parent else -1 for parent in _PARENTS.values()]
-    return Skeleton(joints=joints, parents=parents, root="spine_base")
+    return Skeleton(joints=joints, parents=parents, root="spine_base", pairs=named_pairs(joints))
 
 
 def kept() -> Skeleton:
     return recorded().keep([joint for group in _SCALES[0].values() for joint in group], _SCALES)
+
+
+def project(positions: Array) -> Array:
+    """Camera space in mm to colour-image pixels. Fitted on NTU: at worst 32 px off on other cameras."""
+    x, y, z = np.moveaxis(positions / 1000, -1, 0)
+    z = np.where(z > 0.1, z, np.nan)
+    return np.stack([(1059.5 * x + 38.8) / z + 964.6, -1041.9 * y / z + 563.5], axis=-1)

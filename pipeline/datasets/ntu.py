@@ -1,11 +1,10 @@
 """NTU RGB+D 120: names, splits and the `.skeleton` text format."""
 
-import codecs
 import re
 from bisect import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from ...cache.shard import Array, Arrays
 from ..raw import RawFile
 from ..stage import Clip
 from . import kinect
-from .dataset import Dataset, Placement
-from .numbers import quote, read_numbers
+from .dataset import VIDEO_SUFFIX, Dataset, Placement, lacking, table
+from .numbers import quote, read_numbers, read_text
 
 MAX_MB, MAX_FRAMES, MAX_BODIES = 32, 10_000, 100  # real files: 3 MB, 300 frames, 4 bodies
 JOINTS, FIELDS = 25, 12
@@ -27,12 +26,12 @@ TRAIN_PERFORMERS = (
 )
 # fmt: on
 
-_FILE = re.compile(r"(S\d{3}C\d{3}P\d{3}R\d{3}A\d{3})(\.skeleton|_rgb\.(?:avi|mp4|mkv|mov))", re.IGNORECASE | re.ASCII)
+_FILE = re.compile(rf"(S\d\d\dC\d\d\dP\d\d\dR\d\d\dA\d\d\d)(\.skeleton|_rgb{VIDEO_SUFFIX})", re.IGNORECASE | re.ASCII)
 
 
 def dataset() -> Dataset:
     return Dataset(
-        looks_for="files named like S001C001P001R001A001.skeleton, in folders and zip archives",
+        looks_for="files named like S001C001P001R001A001.skeleton, in folders and archives",
         identify=identify,
         place=place,
         read=read,
@@ -41,8 +40,11 @@ def dataset() -> Dataset:
         head="head",
         foot="left_foot",
         fps=kinect.FPS,
-        actions=_table("ntu_actions.txt"),
+        actions=table("ntu_actions.txt"),
         frame_size=kinect.FRAME_SIZE,
+        has_pixels=True,
+        project=kinect.project,
+        lacks=lacks,
     )
 
 
@@ -63,9 +65,16 @@ def place(clip: str) -> Placement:
     return Placement(None if clip in _excluded() else clip[:4] + clip[8:12], split, clip[8:12])
 
 
+def lacks(clips: Sequence[str]) -> list[str]:
+    setups = {clip[:4] for clip in clips}
+    views = (f"{setup}C00{camera}" for setup in sorted(setups) for camera in "123")
+    all_setups = (f"S{number:03d}" for number in range(1, 33))
+    return lacking("setups", all_setups, setups) + lacking("views", views, (clip[:8] for clip in clips))
+
+
 def read(clip: Clip) -> Arrays:
     file = clip.files["skeleton"]
-    frames, frame, body, numbers = parse_text(file, file.read(MAX_MB))
+    frames, frame, body, numbers = parse_text(file, read_text(file, MAX_MB))
     return {
         "frame": frame,
         "body": body,
@@ -80,7 +89,7 @@ def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
 
     Only the headers are walked in Python; all joint rows go to the number parser in one piece.
     """
-    text = text.removeprefix(codecs.BOM_UTF8).rstrip() + b"\n"
+    text += b"\n"
     starts = np.concatenate([[0], np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1]).data
     lines = len(starts) - 1
 
@@ -120,8 +129,4 @@ def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
 
 @cache
 def _excluded() -> frozenset[str]:
-    return frozenset(_table("ntu_excluded.txt"))
-
-
-def _table(name: str) -> list[str]:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return frozenset(table("ntu_excluded.txt"))

@@ -1,11 +1,20 @@
 """Rows of numbers in text, read by Arrow's CSV parser."""
 
+import codecs
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ...cache.shard import Array
 from ..raw import RawFile
+
+
+def read_text(file: RawFile, limit_mb: int) -> bytes:
+    """A text file without its byte-order mark and its trailing white space."""
+    text = file.read(limit_mb).removeprefix(codecs.BOM_UTF8).rstrip()
+    if not text:
+        raise file.damaged("the file is empty")
+    return text
 
 
 def read_numbers(

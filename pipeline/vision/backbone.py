@@ -1,9 +1,11 @@
 """A frozen timm model that turns RGB bytes into one pooled vector."""
 
 import hashlib
+from typing import Any
 
 import timm
 import torch
+from timm.data.config import resolve_model_data_config
 from torch import Tensor, nn
 
 from ...cache import PosecastError
@@ -30,14 +32,15 @@ class Backbone(nn.Module):
         super().__init__()
         try:
             overlay = {"file": weights, "custom_load": False} if weights else None
-            self.model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
+            model: Any = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
         except Exception as error:  # the hub, the network and the file formats each raise their own
             raise PosecastError(
                 f"cannot load the weights of {name} ({type(error).__name__}: {str(error)[:200]}). On a machine "
-                f"with network, run `posecast fetch --backbone {name}`; or give --backbone-weights FILE."
+                f"with network, run `posecast fetch ntu --backbone {name}`; or give --backbone-weights FILE."
             ) from error
-        config = timm.data.resolve_model_data_config(self.model)
-        fixed = self.model.pretrained_cfg.get("fixed_input_size")
+        self.model = model
+        config = resolve_model_data_config(self.model)
+        fixed = model.pretrained_cfg.get("fixed_input_size")
         height, width = config["input_size"][1:] if fixed else (input_px, input_px)
         self.size = (width, height)
         self.register_buffer("mean", 255 * torch.tensor(config["mean"]).view(3, 1, 1))
@@ -48,5 +51,4 @@ class Backbone(nn.Module):
         self.weights_sha256 = digest.hexdigest()
 
     def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.model((images.permute(0, 3, 1, 2).float() - self.mean) / self.deviation)
-        return features
+        return self.model((images.permute(0, 3, 1, 2).float() - self.mean) / self.deviation)

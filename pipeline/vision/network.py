@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,9 +22,9 @@ import numpy as np
 from ...cache import PosecastError
 from ...cache.files import write_atomically
 from ...cache.settings import resolve_device
-from ...cache.shard import Array, fingerprint
+from ...cache.shard import Array
 from ..stage import Machine
-from .weights import models_folder
+from .weights import converted_path, detector_file, detector_identity, encoder_identity
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -31,8 +32,34 @@ Item = TypeVar("Item")
 CUDA_BATCH = 16
 
 
-def converted_path(identity: Mapping[str, Any]) -> Path:
-    return models_folder() / f"{fingerprint(dict(identity))}.onnx"
+def load_encoder(settings: Mapping[str, Any], machine: Machine) -> "Network":
+    def build() -> Any:
+        from .backbone import Backbone
+
+        return Backbone(settings["backbone"], settings["backbone_weights"], settings["input_px"])
+
+    return Network(encoder_identity(settings), build, machine)
+
+
+def load_detector(settings: Mapping[str, Any], machine: Machine) -> "Network":
+    def build() -> Any:
+        from .yolo import Detector, import_ultralytics
+
+        import_ultralytics()  # before fetching weights that could not be loaded without it
+        return Detector(detector_file(settings))
+
+    return Network(detector_identity(settings), build, machine)
+
+
+def once(load: Callable[[], "Network"]) -> Callable[[], "Network"]:
+    """Load when the first thread asks, so that a stage with nothing to do needs no weights."""
+    lock, loaded = threading.Lock(), cache(load)
+
+    def get() -> Network:
+        with lock:
+            return loaded()
+
+    return get
 
 
 class Network:

@@ -4,16 +4,21 @@ Decoders conceal damage instead of raising, and neither seeking nor time stamps 
 are counted, every decoded frame is checked, and the packets after the last wanted frame are counted too.
 """
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO, Any
 
 import av
+from av.video.reformatter import VideoReformatter
+from PIL import Image
 
 from ...cache.shard import Array
 from ..datasets import Dataset
 from ..raw import RawFile
 
 MAX_MB, MAX_PIXELS = 65_536, 8192 * 4320
+SHORTER_SIDE = 1080  # of the frame that boxes refer to, where the dataset has no frame size
 # Other formats include playlists, which would open further files or the network.
 CONTAINERS = "avi,mov,mp4,matroska,webm"
 # These codecs escape runs of zeros, so such a run shows damage even in a frame that is not decoded.
@@ -21,62 +26,85 @@ ZERO_FREE_CODECS, ZERO_RUN = ("mpeg4", "h264", "hevc"), bytes(64)
 
 
 class Video:
-    """`scale` is the size of this video's pixels in those that boxes refer to."""
+    """`size` is upright. `scale` takes the pixels that boxes refer to to this video's."""
 
-    def __init__(self, file: RawFile, container: av.container.InputContainer, length: int, dataset: Dataset):
-        self._file, self._container, self._length = file, container, length
-        if not container.streams.video or container.streams.video[0].codec_context is None:
-            raise file.damaged("holds no video that can be decoded")
-        self._stream = container.streams.video[0]
-        self._stream.codec_context.thread_count = 1  # threads hide damage, and every core has a clip anyway
-        width, height = self.size = (self._stream.width, self._stream.height)
-        if not 0 < width * height <= MAX_PIXELS:
-            raise file.damaged(f"its frame size of {width}x{height} is outside the limits")
-        full_width, full_height = dataset.frame_size
-        self.scale = width / full_width
-        if abs(height - full_height * self.scale) > 1:
-            raise file.damaged(f"is {width}x{height}, which is not {full_width}x{full_height} scaled evenly")
+    def __init__(self, file: RawFile, content: IO[bytes], length: int, dataset: Dataset) -> None:
+        self._file, self._content, self._length, self._spare = file, content, length, dataset.spare_frames(length)
+        self._converters = threading.local()
+        with self._open() as (container, stream):
+            self._stored_size = (stream.width, stream.height)
+            if not 0 < stream.width * stream.height <= MAX_PIXELS:
+                raise file.damaged(f"its frame size of {stream.width}x{stream.height} is outside the limits")
+            # Phones store frames sideways with a note, which AVI cannot hold.
+            first = None if container.format.name == "avi" else next(container.decode(stream), None)
+            self._degrees = first.rotation if first else 0
+        width, height = self.size = self._turned(self._stored_size)
+        self.scale = min(self.size) / SHORTER_SIDE
+        if dataset.frame_size:
+            full_width, full_height = dataset.frame_size
+            self.scale = width / full_width
+            if abs(height - full_height * self.scale) > 1:
+                raise file.damaged(f"is {width}x{height}, which is not {full_width}x{full_height} scaled evenly")
 
     def frames(self, wanted: Array) -> Iterator[av.VideoFrame]:
         """The frames numbered in `wanted`, ascending. Trust them only once the iterator has ended."""
         numbers, last = set(wanted.tolist()), wanted.max(initial=-1)
-        codec = self._stream.codec_context
-        packets = fed = decoded = 0
-        for packet in self._container.demux(self._stream):
-            if not packet.size:
-                continue
-            if packet.is_corrupt or (codec.name in ZERO_FREE_CODECS and ZERO_RUN in bytes(packet).rstrip(b"\0")):
-                raise self._file.damaged(f"the video is damaged near frame {packets}")
-            packets += 1
-            if decoded <= last:
-                fed += 1
-                for frame in codec.decode(packet):
-                    self._check(frame, decoded)
-                    if decoded in numbers:
-                        yield frame
-                    decoded += 1
-        for frame in codec.decode(None):
-            self._check(frame, decoded)
-            if decoded in numbers:
-                yield frame
-            decoded += 1
+        packets = shown = fed = decoded = 0
+
+        def decode(packet: Any) -> Iterator[av.VideoFrame]:
+            nonlocal decoded
+            for frame in codec.decode(packet):
+                if frame.is_corrupt or (frame.width, frame.height) != self._stored_size:
+                    raise self._file.damaged(f"the video is damaged at frame {decoded}")
+                if decoded in numbers:
+                    yield frame
+                decoded += 1
+
+        with self._open() as (container, stream):
+            codec = stream.codec_context
+            for packet in (packet for packet in container.demux(stream) if packet.size):
+                if packet.is_corrupt or (codec.name in ZERO_FREE_CODECS and ZERO_RUN in bytes(packet).rstrip(b"\0")):
+                    raise self._file.damaged(f"the video is damaged near frame {shown}")
+                packets += 1
+                shown += not packet.is_discard  # a trimmed MP4 keeps frames that it does not show
+                if decoded <= last:
+                    fed = shown
+                    yield from decode(packet)
+            yield from decode(None)
+            whole = packets == stream.frames  # else the frames that it lacks may be from its middle
         if decoded != fed:
             raise self._file.damaged(f"only {decoded} of its first {fed} frames can be decoded")
-        if packets != self._length:
-            raise self._file.damaged(f"the video has {packets} frames and its skeleton {self._length}")
+        if abs(shown - self._length) > self._spare * whole or decoded <= last:
+            raise self._file.damaged(f"the video has {shown} frames and its skeleton {self._length}")
 
-    def _check(self, frame: av.VideoFrame, number: int) -> None:
-        if frame.is_corrupt or (frame.width, frame.height) != self.size:
-            raise self._file.damaged(f"the video is damaged at frame {number}")
+    def image(self, frame: av.VideoFrame, size: tuple[int, int] | None = None) -> Image.Image:
+        """A frame as upright RGBX, scaled to `size` if given. May be called from any thread."""
+        converter = vars(self._converters).setdefault("own", VideoReformatter())
+        width, height = self._turned(size or self.size)
+        plane = converter.reformat(frame, width, height, "rgb0", threads=1).planes[0]
+        image = Image.frombuffer("RGBX", (width, height), plane, "raw", "RGBX", plane.line_size, 1)
+        return image.rotate(self._degrees, expand=True) if self._degrees else image
+
+    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        return (size[1], size[0]) if self._degrees % 180 else size
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+        self._content.seek(0)
+        options = {"format_whitelist": CONTAINERS}
+        try:
+            with av.open(self._content, "r", container_options=options, metadata_errors="ignore") as container:
+                if not container.streams.video or container.streams.video[0].codec_context is None:
+                    raise self._file.damaged("holds no video that can be decoded")
+                stream = container.streams.video[0]
+                stream.codec_context.thread_count = 1  # threads hide damage, and the cores have other work
+                yield container, stream
+        except (av.FFmpegError, OSError) as error:
+            raise self._file.damaged(f"the video cannot be decoded ({error.strerror})") from None
 
 
 @contextmanager
 def open_video(file: RawFile, length: int, dataset: Dataset) -> Iterator[Video]:
     """Open the video of a clip of `length` frames."""
     with file.open(MAX_MB) as content:
-        try:
-            options = {"format_whitelist": CONTAINERS}
-            with av.open(content, "r", container_options=options, metadata_errors="ignore") as container:
-                yield Video(file, container, length, dataset)
-        except (av.FFmpegError, OSError) as error:
-            raise file.damaged(f"the video cannot be decoded ({error.strerror})") from None
+        yield Video(file, content, length, dataset)

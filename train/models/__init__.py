@@ -20,5 +20,4 @@ MODELS = {
 
 def model_class(name: str) -> "type[Model]":
     module, _, member = MODELS[name].partition(".")
-    kind: type[Model] = getattr(import_module(f".{module}", __name__), member)
-    return kind
+    return getattr(import_module(f".{module}", __name__), member)

@@ -58,7 +58,9 @@ def layer(transform: nn.Module, nodes: int, width: int, activation: Activation, 
 
 class Residual(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
-        change: Tensor = super().forward(input)
+        change = input
+        for module in self:
+            change = module(change)
         return input + change
 
 

@@ -12,8 +12,7 @@ from ..settings import TrainSettings
 
 def distances(forecast: Tensor, truth: Tensor) -> Tensor:
     """Euclidean, over the last axis. The gradient at distance 0 is 0."""
-    norms: Tensor = torch.linalg.vector_norm(forecast - truth, dim=-1)
-    return norms
+    return torch.linalg.vector_norm(forecast - truth, dim=-1)
 
 
 class Model(nn.Module):

@@ -23,8 +23,7 @@ class Trunk(nn.Module):
     def forward(self, h: Tensor, image: Tensor | None) -> Tensor:
         h = self.first(self.gate("p1", h, image))
         h = self.second(self.gate("p2", h, image))
-        h = self.gate("p3", h, image)
-        return h
+        return self.gate("p3", h, image)
 
 
 class TanhGCN(Model):

@@ -1,0 +1,57 @@
+"""`demo`: the whole path on synthetic downloads."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..cache.manifest import Manifest
+from ..cache.status import status
+from ..pipeline.preparation import prepare
+from . import options, text
+
+# A small Traj-GCN, so that two cores train it in seconds.
+SETTINGS: dict[str, Any] = {"model": "traj-gcn", "width": 64, "blocks": 2, "dropout": 0.0, "learning_rate": 3e-3}
+SETTINGS |= {"batch_size": 32, "epochs": 80, "with_features": True}
+MODELS: dict[str, dict[str, Any]] = {"skeleton only": {}, "with the image gate": {"iaa": "p1", "iaa_layers": 1}}
+HORIZONS = ("333", "667", "1000")
+
+
+@click.command(epilog="Example: posecast demo --out demo")
+@click.option("--out", type=options.FOLDER, default="demo", show_default=True, help="For downloads, shards and runs.")
+@options.as_json
+def demo(out: Path, as_json: bool) -> None:
+    """Synthetic downloads to shards to trained models, with no licence needed."""
+    from ..pipeline.synthetic.downloads import write_downloads
+    from ..train.evaluate import evaluate
+    from ..train.start import train
+
+    def say(step: str) -> None:
+        click.secho(f"\n{step}", err=True, bold=True)
+
+    cache = out / "shards"
+    say(f"1. Writing synthetic downloads to {out / 'downloads'}. With a chair people sit; without, they squat.")
+    write_downloads(out / "downloads")
+    say("2. Preparing them.")
+    if problems := prepare(cache, "ntu", [out / "downloads"]):
+        raise click.ClickException(f"{problems[0]['message']}. Delete {out} and run the demo again.")
+    click.echo(text.status(status(Manifest.open(cache, "ntu"))), err=True)
+    scores = {}
+    for step, (title, gate) in enumerate(MODELS.items(), 3):
+        say(f"{step}. Training a small Traj-GCN, {title}.")
+        run = out / "runs" / ("gated" if gate else "plain")
+        train(cache, "ntu", run, **SETTINGS, **gate)
+        scores[title] = evaluate(cache, "ntu", run)
+    options.show(scores, as_json, _table)
+
+
+def _table(scores: dict[str, Any]) -> str:
+    first = next(iter(scores.values()))
+    rows = [
+        [title, result["mpjpe"], *(result["at_ms"][ms] for ms in HORIZONS)]
+        for title, result in ({"zero velocity": first["zero_velocity"]} | scores).items()
+    ]
+    header = ["", "MPJPE", *(f"at {ms} ms" for ms in HORIZONS)]
+    return f"\nSynthetic data: error in mm on {first['windows']} windows of unseen performers\n" + text.table(
+        [header, *rows]
+    )

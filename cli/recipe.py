@@ -1,0 +1,37 @@
+"""Recipes: settings in a TOML file, under [prepare] and [train], named like the flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ..cache.errors import SettingsError
+from ..pipeline.datasets import DATASETS
+
+BUILT_IN = Path(__file__).with_name("recipes")
+TABLES = ("prepare", "train", "sweep", "grid")
+
+
+def read_recipe(name: str) -> dict[str, dict[str, Any]]:
+    """The tables of a file, or of a built-in recipe."""
+    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+    path = built_in.get(name, Path(name))
+    if not path.is_file():
+        raise SettingsError(f"recipe {name} is neither a file nor one of {', '.join(built_in)}")
+    try:
+        recipe = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path}: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path}: {error}") from None
+    for key, table in recipe.items():
+        if key not in TABLES or not isinstance(table, dict):
+            raise SettingsError(f"{path}: {key} must stand under one of {', '.join(f'[{t}]' for t in TABLES)}")
+    return recipe
+
+
+def recipe_settings(name: str | None, table: str, dataset: str) -> dict[str, Any]:
+    """`[table.dataset]` over `[table]`."""
+    values = read_recipe(name).get(table, {}) if name else {}
+    own = values.get(dataset, {})
+    values = {key: value for key, value in values.items() if not (key in DATASETS and isinstance(value, dict))}
+    return {key.replace("-", "_"): value for key, value in (values | own if isinstance(own, dict) else values).items()}

@@ -1,0 +1,118 @@
+"""What the pipeline's commands print for people."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..cache.manifest import SPLITS, Manifest
+from ..cache.status import list_orphans
+
+MOST_LISTED = 10
+
+
+def table(rows: Sequence[Sequence[Any]]) -> str:
+    """The first column to the left, the others to the right."""
+    cells = [[f"{c:.1f}" if isinstance(c, float) else f"{c:,}" if isinstance(c, int) else c for c in r] for r in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+    )
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds / 3600:.1f} hours"
+        if seconds >= 5400
+        else f"{seconds / 60:.0f} minutes"
+        if seconds >= 120
+        else f"{seconds:.0f} s"
+    )
+
+
+def listed(title: str, items: Sequence[str], most: int | None = MOST_LISTED) -> list[str]:
+    more = [f"  and {len(items) - most:,} more; --json lists all"] if most and len(items) > most else []
+    return [f"{title} ({len(items):,}):", *(f"  {item}" for item in items[:most]), *more] if items else []
+
+
+def counts(values: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in values.items() if count) or "none"
+
+
+def prepared(manifest: Manifest, problems: list[dict[str, Any]]) -> str:
+    clips = [manifest.clips[name] for names in manifest.members().values() for name in names]
+    found = {
+        "clips": len(clips),
+        "with video": sum("video" in clip["files"] for clip in clips),
+        "without a skeleton": len(list_orphans(manifest)),
+        "other files ignored": sum(source["ignored"] for source in manifest.sources.values()),
+    }
+    lines = [f"{manifest.folder}: {counts(found)}", *manifest.notes]
+    lines += listed("Input that could not be used", [problem["message"] for problem in problems], None)
+    if problems:
+        lines.append("All the rest is finished. Mend or remove these and run again, or pass --skip-damaged.")
+    return "\n".join(lines)
+
+
+def status(result: dict[str, Any]) -> str:
+    clips = result["clips"]
+    fates = {fate: clips[fate] for fate in ("used", "too_short", "all_dropped", "excluded", "unreadable", "pending")}
+    stages = [[name, stage["done"], stage["shards"]] for name, stage in result["stages"].items()]
+    windows = [[key.replace("_", " "), *result[key].values()] for key in ("windows", "windows_with_features")]
+    lines = [
+        result["folder"],
+        "",
+        table([["stage", "done", "shards"], *stages]),
+        "",
+        table([["", *SPLITS], *windows]),
+        "",
+    ]
+    lines.append(f"Clips: {clips['found']:,} found: {counts(fates)}. {clips['failed']:,} failed in some stage.")
+    if "features" in result["stages"]:
+        lines.append(f"Clips without video: {clips['without_video']:,}")
+    lines.append(f"Windows dropped: {counts(result['windows_dropped'])}")
+    lines += [f"Counted: {counts(result['tallies'])}"] if any(result["tallies"].values()) else []
+    lines.append(f"Other files ignored: {result['ignored_files']:,}")
+    lines += listed("Files without a skeleton", result["without_skeleton"])
+    lines += listed("Input that could not be used", [problem["message"] for problem in result["problems"]])
+    lines += listed("Damaged files that were removed", result["withdrawn"])
+    return "\n".join([*lines, *listed("Damaged shards", result["damaged_shards"]), *result["notes"]])
+
+
+def checked(result: dict[str, Any]) -> str:
+    lines = [f"Found: {counts(result['found'])}", f"Clips in each split: {counts(result['splits'])}"]
+    lines += listed("Missing from a whole download", result["missing"])
+    lines += listed("Clips without video", result["without_video"], 3)
+    lines += listed("Files without a skeleton", result["without_skeleton"])
+    lines += [f"Tried: {counts(result['tried'])}", *listed("Unreadable", result["unreadable"], None)]
+    for name, present in result["weights"].items():
+        lines.append(f"Weights of {name}: " + ("present" if present else "absent; `posecast fetch` gets them"))
+    if result["expected"]:
+        rows = [
+            [name, size(part["bytes"]), "unknown" if part["seconds"] is None else duration(part["seconds"])]
+            for name, part in result["expected"].items()
+        ]
+        lines += ["", table([[f"To expect from scratch, on {result['workers']} workers", "disk", "time"], *rows])]
+    return "\n".join([*lines, *result["notes"]])
+
+
+def explained(result: dict[str, Any]) -> str:
+    def spans(runs: list[dict[str, Any]], key: str) -> list[str]:
+        return [
+            f"{run['first']}" + f" to {run['last']}" * (run["last"] > run["first"]) + f": {run[key]}" for run in runs
+        ]
+
+    lines = [f"{result['clip']}: {result['frames']} frames, subject {result['subject']}, split {result['split']}"]
+    lines += [*(f"{role}: {file}" for role, file in result["files"].items()), *result["problems"]]
+    if result["bodies"]:
+        rows = [
+            [b["id"], b["frames"], round(b["score"]), "chosen" if b["chosen"] else "rejected"] for b in result["bodies"]
+        ]
+        lines += ["", table([["body", "frames", "variance (mm²)", ""], *rows]), ""]
+    lines += listed("Bad frames", spans(result["bad_frames"], "reason"), None)
+    lines.append(f"Windows of {result['observed']} + {result['future']} frames: {counts(result['windows'])}")
+    lines += listed("Dropped windows, by their last observed frame", spans(result["dropped"], "reason"), None)
+    lines += listed("Crops", spans(result["crops"], "origin"), None)
+    return "\n".join([*lines, f"Frames with features: {result['features']}"])

@@ -1,0 +1,69 @@
+"""Finding the clips and frames that a person should look at."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..cache.manifest import Manifest
+from ..cache.shard import Arrays, read_shard
+from ..cache.verdicts import JUMP, KEPT, UNLABELLED, VERDICTS
+from .boxes import HELD, UNDETECTED, centres
+
+LEAP_PX = 300  # a crop that moves this far in one frame has changed its subject
+
+
+class Doubt(NamedTuple):
+    weight: float  # from 0 to 1
+    why: str
+    frame: int
+
+
+def strongest_doubt(arrays: Mapping[str, Arrays]) -> Doubt:
+    """Of one clip, from its arrays by stage."""
+    parsed, chosen, judged, crop = (arrays.get(stage, {}) for stage in ("parse", "select", "filter", "crop"))
+    cropped = crop.get("frame", np.arange(0))
+    doubts = [Doubt(0, "no doubt", _middle(cropped if len(cropped) else np.arange(len(parsed["action"]))))]
+    if len(chosen.get("score", ())) > 1 and chosen["score"][0]:
+        share = float(chosen["score"][1] / chosen["score"][0])
+        seen = parsed["frame"][parsed["body"] == chosen["candidate"][1]]
+        both = seen[chosen["row"][seen] >= 0]
+        frames = next(f for f in (np.intersect1d(both, cropped), both, seen) if len(f))
+        doubts.append(Doubt(share, f"another body scores {share:.0%}", _middle(frames)))
+    if judged:
+        verdicts = judged["frame_verdict"]
+        if len(bad := np.flatnonzero(~np.isin(verdicts, (KEPT, UNLABELLED)))):
+            share, frame = len(bad) / len(verdicts), _middle(bad)
+            doubts.append(Doubt(share, f"{share:.0%} bad frames: {VERDICTS[verdicts[frame]]}", frame))
+        if len(jumps := np.flatnonzero(judged["step_verdict"] == JUMP)):
+            doubts.append(Doubt(0.5, "the body jumps", int(jumps[0])))
+    if len(cropped):
+        if len(lost := cropped[np.isin(crop["origin"], (HELD, UNDETECTED))]):
+            share = len(lost) / len(cropped)
+            doubts.append(Doubt(share, f"no box in {share:.0%} of frames", _middle(lost)))
+        moves = np.linalg.norm(np.diff(centres(crop["box"]), axis=0), axis=1) / np.diff(cropped)
+        if len(leaps := cropped[1:][moves > LEAP_PX]):
+            doubts.append(Doubt(1, "the crop leaps", int(leaps[0])))
+    return max(doubts, key=lambda doubt: doubt.weight)
+
+
+def most_doubtful(manifest: Manifest, count: int) -> list[str]:
+    """Clip names, worst first. Among equals, those with a video come first."""
+    wanted = {"parse": {"frame", "body", "action"}, "select": None, "filter": None, "crop": {"frame", "box", "origin"}}
+    done = manifest.finished([stage for stage in (*wanted, manifest.judge) if stage in manifest.stages])
+    ranked = []
+    for shard in done[manifest.judge]:
+        shards = {
+            s: read_shard(manifest.path(s, shard), only) for s, only in wanted.items() if shard in done.get(s, ())
+        }
+        for clip, record in shards["parse"].records.items():
+            if len(record.arrays.get("action", ())):
+                doubt = strongest_doubt(
+                    {s: one.records[clip].arrays for s, one in shards.items() if clip in one.records}
+                )
+                ranked.append((-doubt.weight, "video" not in manifest.clips[clip]["files"], clip))
+    return [clip for _, _, clip in sorted(ranked)[:count]]
+
+
+def _middle(frames: np.ndarray) -> int:
+    return int(frames[len(frames) // 2]) if len(frames) else 0

@@ -1,0 +1,57 @@
+"""Walking the paths given to --raw: their archives, and their loose files."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from io import FileIO
+from pathlib import Path, PurePosixPath
+
+from ..cache.manifest import Copy
+from .archives import SUFFIXES, Listing, list_archive, read_head
+
+
+def list_sources(raw: Sequence[str]) -> Iterator[tuple[Path, Listing]]:
+    """Each archive and each folder under the paths that still exist. Listings are read when iterated."""
+    seen: set[Path] = set()
+    for root in (Path(path) for path in raw if Path(path).exists()):
+        loose = []
+        for path in _walk(root, seen):
+            if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
+                yield path, list_archive(path)
+            else:
+                loose.append(path)
+        if loose:
+            folder = root if root.is_dir() else root.parent
+            yield folder, _list_loose(folder, loose)
+
+
+def visible_path(copy: Copy) -> PurePosixPath | None:
+    """A file's path as if its archive were a folder. None for hidden files, such as macOS adds."""
+    source = copy.source if copy.mtime_ns is not None else str(Path(copy.source).with_suffix(""))
+    member = copy.member.replace("\\", "/")
+    return None if (member.startswith(".") and member[1] != "/") or "/." in member else PurePosixPath(source, member)
+
+
+def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
+    """The files under `path` that are not in `seen`. Follows links, and skips caches of our own."""
+    real = path.resolve()
+    if real in seen or ((path / "manifest.json").exists() and any(path.glob("parse-*"))):
+        return
+    seen.add(real)
+    if not path.is_dir():
+        yield path
+        return
+    with os.scandir(path) as entries:
+        listed = sorted((entry.name, entry.is_dir(), entry.is_file()) for entry in entries)
+    for name, is_folder, is_file in listed:
+        if is_folder or (is_file and name.lower().endswith(SUFFIXES)):
+            yield from _walk(path / name, seen)
+        elif is_file:
+            yield path / name
+
+
+def _list_loose(folder: Path, paths: list[Path]) -> Listing:
+    for path in paths:
+        stat = path.stat()
+        copy = Copy(str(folder), str(path.relative_to(folder)), stat.st_size, None, stat.st_mtime_ns)
+        yield copy, partial(read_head, partial(FileIO, path))

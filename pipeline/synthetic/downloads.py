@@ -1,0 +1,52 @@
+"""The demo's downloads: two archives as NTU ships them, in which a chair decides what a person does."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from ...cache.files import write_atomically
+from .files import skeleton_text, video_bytes
+from .people import FRAMES, ghost, lower_oneself, random_stance
+from .scenes import draw_frames
+
+PERFORMERS = (1, 2, 4, 5, 8, 9, 13, 14, 6, 10, 3, 7, 11)  # 8 of the training split, 2 validation, 3 test
+REPEATS = 3
+SIT, SQUAT = 8, 80  # NTU's actions
+ACTOR_ID, GHOST_ID = 72057594037931101, 72057594037931102  # equal as floats, as real IDs can be
+GHOST_CLIP, GAP_CLIP, GAP = "S001C001P001R001A008", "S001C001P002R001A080", slice(3, 6)
+
+
+def write_downloads(folder: Path) -> None:
+    """Seeded, so archives that are there already are left alone."""
+    paths = [folder / "nturgbd_skeletons_s001_to_s017.zip", folder / "nturgbd_rgb_s001.zip"]
+    if all(path.exists() for path in paths):
+        return
+    clips = [
+        (performer, repeat + 1, action)
+        for performer in PERFORMERS
+        for repeat in range(REPEATS)
+        for action in (SIT, SQUAT)
+    ]
+    made = Parallel(-1, prefer="threads")(delayed(_make_clip)(*clip) for clip in clips)
+    for number, path in enumerate(paths):
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for files in made:
+                archive.writestr(*files[number])
+        write_atomically(path, content.getbuffer())
+
+
+def _make_clip(performer: int, repeat: int, action: int) -> list[tuple[str, bytes]]:
+    name = f"S001C001P{performer:03d}R{repeat:03d}A{action:03d}"
+    random = np.random.default_rng([performer, repeat, action])
+    stance = random_stance(random, height=np.random.default_rng(performer).uniform(0.92, 1.08))
+    poses = lower_oneself(stance, action == SIT, random)
+    video = video_bytes(draw_frames(poses, stance, action == SIT, random))
+    bodies = {GHOST_ID: ghost(random, FRAMES)} if name == GHOST_CLIP else {}
+    if name == GAP_CLIP:
+        poses[GAP] = np.nan
+    text = skeleton_text(bodies | {ACTOR_ID: poses})
+    return [(f"nturgb+d_skeletons/{name}.skeleton", text), (f"nturgb+d_rgb/{name}_rgb.avi", video)]

@@ -1,0 +1,45 @@
+"""Writing the files of NTU RGB+D."""
+
+import io
+from collections.abc import Iterable, Mapping
+from itertools import chain
+
+import av
+import cv2
+import numpy as np
+
+from ...cache.shard import Array
+from ..datasets import kinect
+
+# Depth pixels and orientations, which posecast does not read, are as long as real ones.
+_JOINT = "%.7g %.7g %.7g 277.4191 191.8218 %.7g %.7g -0.2059419 0.05349901 0.9692109 -0.1239193 2"
+
+
+def skeleton_text(bodies: Mapping[int, Array]) -> bytes:
+    """From (frames, 25, 3) metres for each body ID. A NaN joint is missing, and a NaN frame is left out."""
+    frames = len(next(iter(bodies.values())))
+    numbers = {body: np.concatenate([p, kinect.project(p * 1000)], axis=-1) for body, p in bodies.items()}
+    lines = [str(frames)]
+    for frame in range(frames):
+        present = {body: rows[frame] for body, rows in numbers.items() if not np.isnan(rows[frame]).all()}
+        lines.append(str(len(present)))
+        for body, joints in present.items():
+            lines += [f"{body} 0 1 1 1 1 0 0.02764709 0.05745083 2", str(len(joints))]
+            lines += [_JOINT % tuple(j) if j[0] == j[0] else "0 0 0 NaN NaN NaN NaN 0 0 0 0 0" for j in joints.tolist()]
+    return "\r\n".join([*lines, ""]).encode()
+
+
+def video_bytes(frames: Iterable[Array], codec: str = "mpeg4", container: str = "avi") -> bytes:
+    """From RGB frames, by default in NTU's codec with its keyframe every 12."""
+    frames, content = iter(frames), io.BytesIO()
+    first = next(frames)
+    with av.open(content, "w", format=container) as file:
+        stream = file.add_stream(codec, rate=30)
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = first.shape[:2]
+        stream.gop_size, stream.bit_rate = 12, 2 * first.size
+        for frame in chain([first], frames):
+            planes: Array = cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
+        file.mux(stream.encode(None))
+    return content.getvalue()

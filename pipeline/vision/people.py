@@ -1,0 +1,43 @@
+"""Finding the people in a video's frames with a detector."""
+
+from collections.abc import Iterator
+
+import av
+import cv2
+import numpy as np
+
+from ...cache.shard import Array
+from .network import Network
+from .video import Video
+
+LEAST_CONFIDENCE, SAME_PERSON_OVERLAP, MOST_PEOPLE = 0.25, 0.45, 20
+PADDING = 114
+
+
+def find_people(detector: Network, video: Video, frames: Array) -> Iterator[Array]:
+    """For each frame, (people, 5): left, top, right, bottom in the pixels that boxes refer to, and confidence."""
+    outer = np.array(detector.size)
+    shrink = (outer / video.size).min()
+    width, height = np.rint(np.array(video.size) * shrink).astype(int).clip(1).tolist()
+    left, top = ((outer - (width, height)) // 2).tolist()
+
+    def letterbox(frame: av.VideoFrame) -> Array:
+        image = np.full((outer[1], outer[0], 3), PADDING, np.uint8)
+        image[top : top + height, left : left + width] = np.asarray(video.image(frame, (width, height)))[..., :3]
+        return image
+
+    for candidates in detector.map(letterbox, video.frames(frames)):
+        people = distinct(candidates)
+        corners = (people[:, :4] - (left, top, left, top)).clip(0, (width, height, width, height))
+        people[:, :4] = corners / (shrink * video.scale)
+        yield people
+
+
+def distinct(candidates: Array) -> Array:
+    """Rows of centre x, centre y, width, height and confidence to one box for each person, best first."""
+    sure = candidates[candidates[:, 4] >= LEAST_CONFIDENCE]
+    sure[:, :2] -= sure[:, 2:4] / 2
+    kept = cv2.dnn.NMSBoxes(sure[:, :4].tolist(), sure[:, 4].tolist(), 0, SAME_PERSON_OVERLAP)
+    people = sure[np.array(kept, int)[:MOST_PEOPLE]]
+    people[:, 2:4] += people[:, :2]
+    return people
