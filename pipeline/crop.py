@@ -66,7 +66,9 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
     source = crop.crop_source
     if (source == "skeleton" and not dataset.has_pixels) or (source == "projection" and not dataset.project):
         raise SettingsError(f"--crop-source {source} needs what this dataset lacks: 2D joints, or a known camera")
-    detector = once(lambda: load_detector(settings, machine))
+    detects = source in ("detector", "auto")
+    # Without a detector the work goes to other processes, which a lock cannot.
+    detector = once(lambda: load_detector(settings, machine)) if detects else None
 
     def work(clip: Clip) -> Arrays:
         parsed = clip.earlier["parse"]
@@ -75,7 +77,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
             raise clip.files["video"].damaged("clips.toml must give the frame_size that its clip's pixels refer to")
         pixels = in_pixels(parsed, dataset, projected=source == "projection")
         skeletons = extents(selected(pixels, clip.earlier))
-        if not uses_detector(crop, parsed):
+        if not (detector and uses_detector(crop, parsed)):
             return rows(frames, centres(skeletons[frames]), np.full(len(frames), SKELETON, np.uint8), len(skeletons))
 
         def follow(found: Arrays) -> Arrays:
@@ -102,7 +104,6 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
             "tally": np.bincount(origins, minlength=len(ORIGINS))[None],
         }
 
-    detects = source in ("detector", "auto")
     deciding = {"crop_px": crop.crop_px, "crop_source": source, "frame_size": dataset.frame_size}
     if detects:
         deciding |= detector_identity(settings) | {"detector_pick": crop.detector_pick}

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..cache import Skeleton
 from ..cache.manifest import Manifest
-from ..cache.shard import Arrays, read_shard
+from ..cache.shard import Array, Arrays, read_shard
 from ..cache.verdicts import JUMP, KEPT, UNLABELLED, VERDICTS
 from .boxes import HELD, UNDETECTED, centres
 
@@ -19,7 +20,7 @@ class Doubt(NamedTuple):
     frame: int
 
 
-def strongest_doubt(arrays: Mapping[str, Arrays]) -> Doubt:
+def strongest_doubt(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Doubt:
     """Of one clip, from its arrays by stage."""
     parsed, chosen, judged, crop = (arrays.get(stage, {}) for stage in ("parse", "select", "filter", "crop"))
     cropped = crop.get("frame", np.arange(0))
@@ -29,7 +30,11 @@ def strongest_doubt(arrays: Mapping[str, Arrays]) -> Doubt:
         seen = parsed["frame"][parsed["body"] == chosen["candidate"][1]]
         both = seen[chosen["row"][seen] >= 0]
         frames = next(f for f in (np.intersect1d(both, cropped), both, seen) if len(f))
-        doubts.append(Doubt(share, f"another body scores {share:.0%}", _middle(frames)))
+        # Between two real people either choice is sound; a ghost shows by its unequal limbs.
+        ours, theirs = (_asymmetry(parsed["positions"][parsed["body"] == b], skeleton) for b in chosen["candidate"][:2])
+        ghostly = ours / (ours + theirs) if ours else 0.5
+        why = f"another body scores {share:.0%}" + " and is more human" * (ours > 2 * theirs)
+        doubts.append(Doubt(share * ghostly, why, _middle(frames)))
     if judged:
         verdicts = judged["frame_verdict"]
         if len(bad := np.flatnonzero(~np.isin(verdicts, (KEPT, UNLABELLED)))):
@@ -47,9 +52,14 @@ def strongest_doubt(arrays: Mapping[str, Arrays]) -> Doubt:
     return max(doubts, key=lambda doubt: doubt.weight)
 
 
-def most_doubtful(manifest: Manifest, count: int) -> list[str]:
+def most_doubtful(manifest: Manifest, skeleton: Skeleton, count: int) -> list[str]:
     """Clip names, worst first. Among equals, those with a video come first."""
-    wanted = {"parse": {"frame", "body", "action"}, "select": None, "filter": None, "crop": {"frame", "box", "origin"}}
+    wanted = {
+        "parse": {"frame", "body", "positions", "action"},
+        "select": None,
+        "filter": None,
+        "crop": {"frame", "box", "origin"},
+    }
     done = manifest.finished([stage for stage in (*wanted, manifest.judge) if stage in manifest.stages])
     ranked = []
     for shard in done[manifest.judge]:
@@ -59,11 +69,19 @@ def most_doubtful(manifest: Manifest, count: int) -> list[str]:
         for clip, record in shards["parse"].records.items():
             if len(record.arrays.get("action", ())):
                 doubt = strongest_doubt(
-                    {s: one.records[clip].arrays for s, one in shards.items() if clip in one.records}
+                    {s: one.records[clip].arrays for s, one in shards.items() if clip in one.records}, skeleton
                 )
                 ranked.append((-doubt.weight, "video" not in manifest.clips[clip]["files"], clip))
     return [clip for _, _, clip in sorted(ranked)[:count]]
 
 
-def _middle(frames: np.ndarray) -> int:
+def _asymmetry(positions: Array, skeleton: Skeleton) -> float:
+    """The mean difference in length between left and right bones, in mm."""
+    bones = np.linalg.norm(positions - positions[:, skeleton.parents], axis=-1)
+    left, right = ([skeleton.index(pair[side]) for pair in skeleton.pairs] for side in (0, 1))
+    differences = np.abs(bones[:, left] - bones[:, right])
+    return float(np.nansum(differences) / max(np.isfinite(differences).sum(), 1))
+
+
+def _middle(frames: Array) -> int:
     return int(frames[len(frames) // 2]) if len(frames) else 0

@@ -32,7 +32,8 @@ def preview(manifest: Manifest, clip: str, frame: int | None = None) -> Array:
 
 
 def contact_sheet(manifest: Manifest, count: int) -> Array:
-    tiles = [_tile(manifest, clip, None, (533, INPUT_PX)) for clip in most_doubtful(manifest, count)]
+    skeleton = load_dataset(manifest.dataset, manifest.description).recorded
+    tiles = [_tile(manifest, clip, None, (533, INPUT_PX)) for clip in most_doubtful(manifest, skeleton, count)]
     if not tiles:
         raise PosecastError(f"no clip is prepared yet: run {manifest.command('prepare')}")
     columns = min(2 if len(tiles) <= 12 else 3, len(tiles))
@@ -71,7 +72,7 @@ def write_crops(manifest: Manifest, folder: Path) -> list[dict[str, Any]]:
 def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int]) -> Array:
     dataset = load_dataset(manifest.dataset, manifest.description)
     arrays = {stage: record.arrays for stage, record in clip_records(manifest, clip).items()}
-    doubt, length = strongest_doubt(arrays), len(arrays["parse"]["action"])
+    doubt, length = strongest_doubt(arrays, dataset.recorded), len(arrays["parse"]["action"])
     frame = doubt.frame if frame is None else frame
     if not 0 <= frame < length:
         raise SettingsError(f"--frame {frame} is not among the {length} frames of {clip}, numbered from 0")

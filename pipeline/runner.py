@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -64,8 +65,13 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine) -> 
                 initializer=_exit_with_parent,
                 initargs=(os.getpid(),),
             )
-            for count in pool(delayed(update_shard)(stage, job) for job in jobs):
-                bar.update(count)
+            try:
+                for count in pool(delayed(update_shard)(stage, job) for job in jobs):
+                    bar.update(count)
+            except BrokenExecutor as error:
+                raise PosecastError(
+                    "a worker was killed, most likely for want of memory: run again, with fewer --jobs"
+                ) from error
     return len(jobs)
 
 

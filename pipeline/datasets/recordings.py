@@ -72,7 +72,7 @@ def _find_header(file: RawFile, top: list[str], joints: Sequence[str]) -> tuple[
     for above, line in enumerate(top):
         for delimiter in ",;\t":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if marks.intersection(map(column_key, cells)):
+            if marks.intersection(map(column_key, cells)) and "\0" not in line:
                 return above, delimiter, cells
     example = ",".join(f"{joints[0]}_{axis}" for axis in "xyz")
     raise file.damaged(f"its first {MAX_TITLE_LINES} lines hold no header like {example},... in UTF-8")

@@ -1,0 +1,50 @@
+"""The package as it is installed and started."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import made
+import pytest
+
+from posecast.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_source_folder_is_packaged():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    tops = [path for path in ROOT.iterdir() if (path / "__init__.py").exists()]
+    folders = {file.parent.relative_to(ROOT) for top in tops for file in top.rglob("*.py")}
+    assert sorted(listed) == sorted(".".join(["posecast", *folder.parts]) for folder in folders)
+
+
+def test_help_and_the_skeleton_stages_import_no_torch_beside_a_users_own_train_py(raw, tmp_path):
+    made.write(raw, made.ntu_files())
+    made.write(tmp_path, {"train.py": b"raise SystemExit(1)", "cache/__init__.py": b"raise SystemExit(1)"})
+    script = """
+import sys
+from posecast.cli import main
+for words in (["--help"], ["train", "--help"], ["prepare", "ntu", "--raw", "raw"], ["status", "ntu"]):
+    main(words, standalone_mode=False)
+assert not {"torch", "timm", "cv2", "av"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "shards/ntu/default/manifest.json").exists()
+
+
+@pytest.mark.parametrize("command", main.commands)
+def test_every_command_has_an_example_and_a_make_target(cli, command):
+    assert f"Example: posecast {command}" in " ".join(cli(command, "--help").split())
+    said = subprocess.check_output(["make", "--dry-run", command], cwd=ROOT, text=True)
+    assert f"posecast {command}" in said
+
+
+def test_the_demo_finds_the_chair(cli, tmp_path):
+    scores = cli("demo", "--out", tmp_path, "--json")
+    plain, gated = scores["skeleton only"], scores["with the image gate"]
+    assert plain["fingerprint"] == gated["fingerprint"]
+    assert gated["mpjpe"] < 0.7 * plain["mpjpe"] < 0.7 * plain["zero_velocity"]["mpjpe"]
+    assert cli("status", "ntu", "--cache", tmp_path / "shards", "--json")["windows_dropped"]["missing joint"] == 6
+    assert len(cli("explain", "ntu", "S001C001P001R001A008", "--cache", tmp_path / "shards", "--json")["bodies"]) == 2
