@@ -1,0 +1,36 @@
+"""The examples in the docs run."""
+
+import re
+import shlex
+from pathlib import Path
+
+import made
+import numpy as np
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_reading_shards(cli, raw, tmp_path, monkeypatch, capsys):
+    cli("prepare", "ntu", "--raw", made.write(raw, made.ntu_files()))
+    monkeypatch.chdir(tmp_path)
+    for code in blocks("shards.md", "python"):
+        exec(code)
+    printed = capsys.readouterr().out
+    assert f"(12, 22, 3) (30, 22, 3) {made.TRAIN} 11 drink water" in printed
+    assert f"{made.VAL} (50, 22, 3)" in printed
+
+
+def test_from_own_files_to_a_trained_model(cli, tmp_path, monkeypatch):
+    names = ["spine_base", "head", "left_hand", "right_hand", "left_foot", "right_foot"]
+    joints = np.array([made.JOINTS.index(name) for name in names])
+    files = {f"s{n}_reach_1.npz": made.npz_bytes(positions=made.walk(50, n)[:, joints]) for n in (2, 3, 4)}
+    files["s1_reach_1.csv"] = made.csv_text(made.walk()[:, joints], ["hips", *names[1:]])
+    made.write(tmp_path / "recordings", files | {"clips.toml": blocks("own-data.md", "toml")[0].encode()})
+    monkeypatch.chdir(tmp_path)
+    for line in blocks("own-data.md", "sh")[0].splitlines():
+        said = cli(*shlex.split(line.replace("--minutes 10", "--epochs 1"))[1:])
+    assert "clips test, protocol all: 9 windows" in said
