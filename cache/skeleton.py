@@ -40,8 +40,9 @@ class Skeleton:
                     joint = self.parents[joint]
             if joint != -1:
                 raise PosecastError(f"the parents of joint {name!r} do not lead to a top joint")
-        for named in filter(None, [self.root, *(joint for pair in self.pairs for joint in pair)]):
-            self.index(named)
+        for named in [self.root, *(joint for pair in self.pairs for joint in pair)]:
+            if named is not None:
+                self.index(named)
         sizes = [len(self.joints), *map(len, self.scales)]
         if any(coarse >= fine for fine, coarse in pairwise(sizes)):
             raise PosecastError("each scale of groups must have fewer joints than the one before")

@@ -54,7 +54,7 @@ def test_pku_crops_follow_the_matching_box(cli, raw, cache, detector, encoder):
     write(raw, {"0002-L.txt": made.pku_text(walk(50, 0)), "0002-L.avi": made.numbered_video()})
     cli("prepare", "pku", "--raw", raw)
     arrays = stored(cache, "pku")
-    expected = boxes.centres(boxes.extents(kinect.project(walk(1) * 1000))) + (10, -10)
+    expected = boxes.centres(boxes.extents(kinect.project(walk(1) * 1000))) + np.array([10, -10])
     np.testing.assert_allclose(boxes.centres(arrays["crop", "0002-L", "box"]), np.tile(expected, (9, 1)), atol=0.6)
     assert len(arrays["crop", "0002-L", "person"]) == 2 * 9
     assert cli("status", "pku", "--json")["tallies"]["crops on a detected box"] == 9

@@ -84,7 +84,7 @@ def _read(file: RawFile) -> dict[str, Any]:
         if key not in KEYS:
             faults.append(f"{key} is not one of {', '.join(KEYS)}")
         elif not KEYS[key][0](value):
-            faults.append(f"{key} must be like {KEYS[key][1]}")
+            faults.append(f"{key} must be like {KEYS[key][1]}, not {value!r:.60}")
         elif "skeleton" in description and key in ("joints", "parents", "root", "pairs", "groups"):
             faults.append(f"{key} cannot be given beside skeleton")
     if faults:
