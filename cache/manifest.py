@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -92,9 +93,10 @@ class Manifest:
         folder = preparation_folder(cache, dataset, name)
         path = folder / "manifest.json"
         try:
-            stored = json.loads(path.read_bytes())
+            content = path.read_bytes()
+            stored = json.loads(content)
             check_format(stored.pop("format"), FORMAT, path)
-            if stored.pop("checksum") != fingerprint(stored):
+            if stored.pop("crc32") != zlib.crc32(content.partition(b"\n")[2]):
                 raise ValueError("wrong checksum")
         except FileNotFoundError:
             raise PosecastError(
@@ -113,7 +115,8 @@ class Manifest:
         path = self.folder / "manifest.json"
         stored = vars(self) | {"skeleton": asdict(self.skeleton), "scoring": asdict(self.scoring)}
         del stored["folder"]
-        content = json.dumps({"format": FORMAT, "checksum": fingerprint(stored)} | stored).encode()
+        body = json.dumps(stored, separators=(",", ":")).encode().removeprefix(b"{")
+        content = b'{"format": %d, "crc32": %d,\n%s' % (FORMAT, zlib.crc32(body), body)
         if not path.exists() or path.read_bytes() != content:
             write_atomically(path, content)
 

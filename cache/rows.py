@@ -1,12 +1,13 @@
 """One array that lies in many shards, read through memory maps."""
 
+import mmap
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from .errors import PosecastError
-from .shard import Array, Place, read_header
+from .shard import Array, Place, file_identity
 
 
 class Rows:
@@ -37,8 +38,8 @@ class Rows:
 
 @lru_cache(maxsize=96)  # each map holds a file descriptor, and readers must work with 256
 def _map(place: Place) -> Array:
-    mapped = np.memmap(place.path, place.dtype, "r", place.offset, place.shape)
-    header = read_header(place.path)
-    if header is None or header.digest != place.digest:
-        raise PosecastError(f"{place.path} changed while it was being read: run the command again")
-    return np.asarray(mapped)
+    with place.path.open("rb", buffering=0) as file:
+        if file_identity(file.fileno()) != place.identity:
+            raise PosecastError(f"{place.path} changed while it was being read: run the command again")
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.ndarray(place.shape, place.dtype, mapped, place.offset)

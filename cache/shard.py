@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -21,18 +22,20 @@ FORMAT = 1
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
-State = Literal["ok", "damaged", "gone"]
+State = Literal["ok", "damaged", "gone", "waiting"]
 
 _TEXT_COLUMNS = ("inputs", "sources", "state", "problem")
 _INDEX = np.dtype([("start", "<i8"), ("stop", "<i8"), ("crc32", "<u4")])
 _ABSENT = (-1, -1, 0)
+_HELD = "held_"
 
 
 @dataclass(kw_only=True)
 class Record:
     """What a stage made of one clip.
 
-    `state` is "damaged" for bad input, and "gone" for a source that was deleted before it was read.
+    `state` is "damaged" for bad input, "gone" for a source that was deleted before it was read, and
+    "waiting" for a clip that an earlier stage lacks. `held` is earlier work that readers must not use.
     """
 
     inputs: str  # hash of everything that the arrays were computed from
@@ -40,6 +43,7 @@ class Record:
     state: State = "ok"
     problem: str = ""
     arrays: Arrays = field(default_factory=dict)
+    held: Arrays = field(default_factory=dict)
     checksums: dict[str, int] = field(default_factory=dict)  # of all arrays, also those not loaded
 
 
@@ -47,7 +51,7 @@ class Record:
 class Header:
     inputs: str  # hash of everything that the shard was computed from
     digest: str  # hash of its tables, and so of its contents
-    problems: int  # clips that are not "ok"
+    problems: int  # clips that are damaged or gone
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Place:
     """Where a contiguous array lies in a shard file, for mapping it."""
 
     path: Path
-    digest: str
+    identity: tuple[int, ...]  # of the file that was verified
     offset: int
     dtype: str
     shape: tuple[int, ...]
@@ -79,6 +83,11 @@ def checksum(array: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(array).data)
 
 
+def file_identity(descriptor: int) -> tuple[int, ...]:
+    stat = os.fstat(descriptor)
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
 def check_format(version: int, newest: int, path: Path) -> None:
     if version > newest:
         raise PosecastError(f"{path} has format {version}, and this posecast reads {newest}: upgrade it")
@@ -87,10 +96,11 @@ def check_format(version: int, newest: int, path: Path) -> None:
 def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapping[str, Record]) -> None:
     """Store `records`, unless the file holds just these already."""
     tables = {"clips": _clip_table(records)}
-    names = sorted({name for record in records.values() for name in record.arrays})
+    clips = [r.arrays | {_HELD + name: array for name, array in r.held.items()} for r in records.values()]
+    names = sorted({name for arrays in clips for name in arrays})
     for name in names:
-        tables[f"index/{name}"] = _index_table([record.arrays.get(name) for record in records.values()])
-    header = Header(inputs, _digest(tables), sum(record.state != "ok" for record in records.values()))
+        tables[f"index/{name}"] = _index_table([arrays.get(name) for arrays in clips])
+    header = Header(inputs, _digest(tables), sum(bool(record.problem) for record in records.values()))
     if read_header(path) == header:
         return
     # Built in memory because HDF5 copes badly with a write that fails. Layout 1.10 checksums its metadata.
@@ -103,7 +113,7 @@ def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapp
         for name, table in tables.items():
             file[name] = table
         for name in names:
-            pieces = [record.arrays[name] for record in records.values() if name in record.arrays]
+            pieces = [arrays[name] for arrays in clips if name in arrays]
             file[name] = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
     write_atomically(path, image.getbuffer())
     _damage_mark(path).unlink(missing_ok=True)
@@ -143,15 +153,20 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
             for clip, (start, stop, crc) in zip(records, tables[f"index/{name}"].tolist(), strict=True):
                 if start < 0:
                     continue
-                shard.starts[name][clip] = start
-                records[clip].checksums[name] = crc
+                is_held = name.startswith(_HELD)
+                if not is_held:
+                    shard.starts[name][clip], records[clip].checksums[name] = start, crc
                 if rows is not None:
-                    records[clip].arrays[name] = rows[start:stop]
+                    (records[clip].held if is_held else records[clip].arrays)[name.removeprefix(_HELD)] = rows[
+                        start:stop
+                    ]
                     if checksum(rows[start:stop]) != crc:
                         wrong.add(clip)
             if rows is not None and rows.size:
                 offset = file[name].id.get_offset()
-                shard.places[name] = Place(path, header.digest, offset, rows.dtype.str, rows.shape)
+                shard.places[name] = Place(
+                    path, file_identity(file.id.get_vfd_handle()), offset, rows.dtype.str, rows.shape
+                )
         if wrong and not salvage:
             raise ValueError(f"clip {min(wrong)} has a wrong checksum")
     for clip in wrong:

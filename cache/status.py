@@ -115,7 +115,7 @@ def list_problems(manifest: Manifest, done: dict[str, dict[str, Header]]) -> lis
     for stage, headers in done.items():
         for shard in (shard for shard, header in headers.items() if header.problems):
             for name, record in read_shard(manifest.path(stage, shard), ()).records.items():
-                if record.state != "ok":
+                if record.problem:
                     found[record.problem] = (stage, name, record.state)
     if manifest.description:
         found |= _twins(manifest, done.get("parse", {}))

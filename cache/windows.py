@@ -2,6 +2,7 @@
 
 import operator
 import os
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -136,7 +137,7 @@ class Windows:
                     feature_rows += features[-1].shape[0]
         self.index: Array = np.concatenate(parts)
         self.positions, self.features = Rows(positions), Rows(features)
-        self.fingerprint = fingerprint(vars(self.window), self.encoder, contents)
+        self.fingerprint = fingerprint(vars(self.window), asdict(self.skeleton), self.fps, self.encoder, contents)
 
     def _shards(self, manifest: Manifest, partial: bool) -> dict[str, list[str]]:
         """The shards to read, with their clips of this split."""
@@ -163,7 +164,10 @@ class Windows:
         shard = read_shard(path)
         for record in shard.records.values():
             for weights in record.arrays.get("weights_sha256", ()):
-                encoder = shard.about["settings"] | {"weights_sha256": weights.decode()}
+                encoder = shard.about["settings"] | {
+                    "crop_px": manifest.settings["crop_px"],
+                    "weights_sha256": weights.decode(),
+                }
                 if self.encoder not in (None, encoder):
                     raise PosecastError(f"{path} was encoded with other weights than the shards before it")
                 self.encoder = encoder

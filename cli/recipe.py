@@ -1,11 +1,14 @@
 """Recipes: settings in a TOML file, under [prepare] and [train], named like the flags."""
 
 import tomllib
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from ..cache.errors import SettingsError
 from ..pipeline.datasets import DATASETS
+from ..pipeline.preparation import SETTINGS
+from ..train.settings import TrainSettings
 
 BUILT_IN = Path(__file__).with_name("recipes")
 TABLES = ("prepare", "train", "sweep", "grid")
@@ -32,6 +35,10 @@ def read_recipe(name: str) -> dict[str, dict[str, Any]]:
 def recipe_settings(name: str | None, table: str, dataset: str) -> dict[str, Any]:
     """`[table.dataset]` over `[table]`."""
     values = read_recipe(name).get(table, {}) if name else {}
-    own = values.get(dataset, {})
-    values = {key: value for key, value in values.items() if not (key in DATASETS and isinstance(value, dict))}
-    return {key.replace("-", "_"): value for key, value in (values | own if isinstance(own, dict) else values).items()}
+    shared = {key: value for key, value in values.items() if not (key in DATASETS and isinstance(value, dict))}
+    own = {} if dataset in shared else values.get(dataset, {})
+    settings = {key.replace("-", "_"): value for key, value in (shared | own).items()}
+    known = [item.name for kind in (SETTINGS if table == "prepare" else [TrainSettings]) for item in fields(kind)]
+    if unknown := [key for key in settings if key not in known]:
+        raise SettingsError(f"{name}: [{table}] has no setting {unknown[0]!r}; there are: {', '.join(known)}")
+    return settings

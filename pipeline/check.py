@@ -1,11 +1,13 @@
 """A look at the downloads before any compute. It tries files for a few seconds and writes no shard."""
 
 import os
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,16 +16,18 @@ from ..cache.manifest import DEFAULT_NAME, SPLITS, Manifest
 from ..cache.settings import WindowSettings
 from ..cache.shard import Arrays, fingerprint
 from ..cache.status import list_orphans, list_problems
+from .archives import is_solid
 from .boxes import squares
 from .crop import CropSettings, uses_detector, wanted_frames
 from .datasets import Dataset, load_dataset
 from .preparation import IMAGE_STAGES, plan
-from .raw import DamagedInputError, RawFile, SourceGoneError
+from .raw import DamagedInputError, RawFile, SourceGoneError, unpacked
 from .stage import Clip, Machine, Stage
 from .vision.network import load_detector, load_encoder
 from .vision.weights import has_detector, has_encoder
 
 TIMED_FRAMES = 32
+UNPACKED_BYTES_A_SECOND = 20e6
 B3_FEATURES = 1536  # assumed while the weights are absent
 
 
@@ -58,7 +62,10 @@ def check(
     data = load_dataset(dataset, manifest.description)
     clips = {name: manifest.clips[name]["files"] for names in manifest.members().values() for name in names}
     filmed = [name for name, files in clips.items() if "video" in files]
-    trial = _try_files(manifest, data, stages, seconds)
+    with tempfile.TemporaryDirectory() as scratch:
+        chosen = _choose_clips(manifest, Path(scratch), seconds)
+        with unpacked([file for files in chosen.values() for file in files.values()], Path(scratch)):
+            trial = _try_files(manifest, data, stages, chosen, seconds)
 
     def scale(names: Sequence[str]) -> float:
         """From the clips that were tried to these, by the size of their skeleton files."""
@@ -100,15 +107,27 @@ def check(
     }
 
 
-def _try_files(manifest: Manifest, dataset: Dataset, stages: dict[str, Stage], seconds: float) -> Trial:
-    """Run the skeleton stages and count the video's packets, clip by clip in a scattered order."""
+def _choose_clips(manifest: Manifest, scratch: Path, seconds: float) -> dict[str, dict[str, RawFile]]:
+    """In a scattered order. Solid archives must be unpacked first, so they give only their first clips."""
+    chosen, room = {}, seconds * UNPACKED_BYTES_A_SECOND
+    for name in sorted(name for names in manifest.members().values() for name in names):
+        files = {role: RawFile(entry, scratch) for role, entry in manifest.clips[name]["files"].items()}
+        solid = sum(file.copies[0].size for file in files.values() if is_solid(file.copies[0].source))
+        if not solid or room >= 0:
+            chosen[name], room = files, room - solid
+    return {name: chosen[name] for name in sorted(chosen, key=fingerprint)}
+
+
+def _try_files(
+    manifest: Manifest, dataset: Dataset, stages: dict[str, Stage], clips: dict[str, dict[str, RawFile]], seconds: float
+) -> Trial:
+    """Run the skeleton stages and count the video's packets, clip by clip."""
     from .vision.video import open_video
 
     trial = Trial([problem["message"] for problem in list_problems(manifest, {})])
     window, crop = WindowSettings.pick(manifest.settings), CropSettings.pick(manifest.settings)
     deadline = time.monotonic() + seconds
-    for name in sorted((name for names in manifest.members().values() for name in names), key=fingerprint):
-        files = {role: RawFile(entry) for role, entry in manifest.clips[name]["files"].items()}
+    for name, files in clips.items():
         if time.monotonic() > deadline and trial.tried:
             trial.unreadable += [f"{file}: the file is empty" for file in files.values() if not file.copies[0].size]
             continue
@@ -129,7 +148,7 @@ def _try_files(manifest: Manifest, dataset: Dataset, stages: dict[str, Stage], s
                 with open_video(files["video"], length, dataset) as video:
                     list(video.frames(np.arange(0)))
                 if not trial.longest or length > trial.longest[0]:
-                    trial.longest = (length, files["video"])
+                    trial.longest = (length, RawFile(files["video"].entry))
         except DamagedInputError as error:
             trial.unreadable.append(str(error))
         except SourceGoneError:

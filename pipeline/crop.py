@@ -87,11 +87,13 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
             match = crop.detector_pick == "match" and not np.isnan(skeletons).all()
             return found | rows(seen, *follow_person(people, skeletons[seen], match), len(skeletons))
 
-        found = _NOTHING | {name: clip.previous[name] for name in DETECTIONS if name in clip.previous}
+        found = _NOTHING
+        if clip.previous and clip.previous["length"] == len(skeletons):  # else the video must be checked again
+            found = found | {name: clip.previous[name] for name in DETECTIONS if name in clip.previous}
         try:
             return follow(_search(detector, clip, dataset, frames, found))
         except SourceGoneError as error:
-            error.kept = follow(found)
+            error.kept = follow(found) if len(found["searched"]) else None
             raise
 
     def rows(frames: Array, middles: Array, origins: Array, length: int) -> Arrays:

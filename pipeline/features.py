@@ -37,15 +37,16 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
         from .vision.images import encode_boxes
         from .vision.video import open_video
 
-        with open_video(clip.files["video"], int(clip.earlier["crop"]["length"][0]), dataset) as video:
+        length = clip.earlier["crop"]["length"]
+        with open_video(clip.files["video"], int(length[0]), dataset) as video:
             network = encoder()
             features = encode_boxes(network, video, frames, boxes)
         weights = np.array([network.weights_sha256], "S64")
-        return {"frame": frames, "box": boxes, "features": features, "weights_sha256": weights}
+        return {"frame": frames, "box": boxes, "features": features, "length": length, "weights_sha256": weights}
 
     def work(clip: Clip) -> Arrays:
         frames, boxes = clip.earlier["crop"]["frame"], clip.earlier["crop"]["box"]
-        kept = _still_valid(clip.previous, frames, boxes)
+        kept = _still_valid(clip.previous, clip.earlier["crop"])
         missing = ~np.isin(frames, kept.get("frame", ()))
         if not missing.any():
             return kept
@@ -64,10 +65,11 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
     return Stage(work=work, reads=("crop",), roles=("video",), settings=encoder_identity(settings), threaded=True)
 
 
-def _still_valid(previous: Arrays, frames: Array, boxes: Array) -> Arrays:
+def _still_valid(previous: Arrays, crop: Arrays) -> Arrays:
     """The earlier rows, less those whose box has moved. Rows that are not wanted now may be again."""
-    if not previous:
+    if not previous or previous["length"] != crop["length"]:  # the video must be checked against the new length
         return {}
+    frames, boxes = crop["frame"], crop["box"]
     _, old, new = np.intersect1d(previous["frame"], frames, assume_unique=True, return_indices=True)
     moved = old[(previous["box"][old] != boxes[new]).any(axis=1)]
     if len(moved):  # the skeleton has changed, so the boxes of unwanted frames cannot be trusted either

@@ -9,32 +9,44 @@ from typing import Any
 
 import numpy as np
 
-from ..cache.shard import Arrays
+from ..cache.shard import Arrays, fingerprint
 from .datasets import Dataset
-from .stage import Machine, Stage
+from .stage import Clip, Machine, Stage
 
 _TYPES = {"frame": "<i4", "body": "<u8", "positions": "<f4", "pixels": "<f4", "action": "<i2"}
 
 
-def mark_missing(read: Arrays, zero_is_missing: bool) -> Arrays:
-    """Cast to the stored types. A joint that is not finite, or at exactly (0, 0, 0), becomes NaN."""
-    with np.errstate(over="ignore"):
-        arrays = {name: array.astype(_TYPES.get(name, array.dtype)) for name, array in read.items()}
-    x, y, z = np.moveaxis(arrays["positions"], -1, 0)
+def mark_missing(sightings: Arrays, zero_is_missing: bool) -> None:
+    """A joint that is not finite, or at exactly (0, 0, 0), becomes NaN."""
+    x, y, z = np.moveaxis(sightings["positions"], -1, 0)
     missing = ~(np.isfinite(x) & np.isfinite(y) & np.isfinite(z))
     if zero_is_missing:
         missing |= (x == 0) & (y == 0) & (z == 0)
-    arrays["positions"][missing] = np.nan
-    if "pixels" in arrays:
-        u, v = np.moveaxis(arrays["pixels"], -1, 0)
-        arrays["pixels"][missing | ~(np.isfinite(u) & np.isfinite(v))] = np.nan
-    return arrays
+    sightings["positions"][missing] = np.nan
+    if "pixels" in sightings:
+        u, v = np.moveaxis(sightings["pixels"], -1, 0)
+        sightings["pixels"][missing | ~(np.isfinite(u) & np.isfinite(v))] = np.nan
+
+
+def _as_stored(arrays: Arrays) -> Arrays:
+    with np.errstate(over="ignore"):
+        return {name: array.astype(_TYPES.get(name, array.dtype)) for name, array in arrays.items()}
 
 
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
+    def work(clip: Clip) -> Arrays:
+        if clip.previous:  # only the labels have changed, and the skeleton file may have gone
+            frames, sightings = len(clip.previous["action"]), clip.previous
+        else:
+            frames, sightings = dataset.read(clip.files["skeleton"])
+            sightings = _as_stored(sightings)
+            mark_missing(sightings, dataset.zero_is_missing)
+        return sightings | _as_stored(dataset.label(clip, frames))
+
     return Stage(
-        work=lambda clip: mark_missing(dataset.read(clip), dataset.zero_is_missing),
+        work=work,
         roles=dataset.roles,
         settings=dataset.reading,
+        extent={"actions": fingerprint(dataset.actions)},
         about={"joints": dataset.recorded.joints, "actions": dataset.actions, "tally": dataset.tally},
     )

@@ -123,10 +123,13 @@ def plan(
     if raw or redescribed or not only or stages[only].roles:
         scan(manifest, dataset)
     members = manifest.members()
+    manifest.notes = dataset.notes([name for name, clip in manifest.clips.items() if "skeleton" in clip["files"]])
     if not members:
+        left_out = "".join(f"\n{note}" for note in manifest.notes if manifest.clips)
         unreadable = "".join(f"\n{s['problem']}" for s in manifest.sources.values() if s["problem"])
-        raise PosecastError(f"no clip found in {', '.join(manifest.raw)}: looked for {dataset.looks_for}{unreadable}")
-    manifest.notes = dataset.notes([clip for clips in members.values() for clip in clips])
+        raise PosecastError(
+            f"no clip found in {', '.join(manifest.raw)}: looked for {dataset.looks_for}{unreadable}{left_out}"
+        )
     for key, stage in stages.items():
         manifest.stages[key] = _stage_entry(manifest, members, key, stage)
     return manifest, stages

@@ -1,40 +1,25 @@
-"""Bringing a stage's shards up to date, on joblib workers. Only clips whose inputs changed are redone."""
+"""Running a stage's unfinished shards on joblib workers."""
 
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from ..cache import PosecastError
-from ..cache.errors import DamagedShardError
 from ..cache.files import temporary_name
-from ..cache.manifest import Manifest, shard_inputs
-from ..cache.shard import Header, Record, fingerprint, read_shard, write_shard
-from .raw import DamagedInputError, RawFile, SourceGoneError, unpacked
-from .stage import Clip, Machine, Stage
+from ..cache.manifest import Manifest
+from ..cache.shard import Header
+from .raw import RawFile, unpacked
+from .stage import Machine, Stage
+from .update import Job, update_shard
 
 # Starting worker processes takes as long as parsing this much text. A clip's other work counts as 30 kB.
 SMALL_BYTES, BYTES_A_CLIP = 60_000_000, 30_000
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a worker needs to make one shard."""
-
-    path: Path
-    stamp: str
-    about: dict[str, Any]
-    earlier: dict[str, Path]
-    clips: dict[str, dict[str, RawFile]]
 
 
 def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine) -> int:
@@ -73,45 +58,6 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine) -> 
                     "a worker was killed, most likely for want of memory: run again, with fewer --jobs"
                 ) from error
     return len(jobs)
-
-
-def update_shard(stage: Stage, job: Job, tick: Callable[[], object] = lambda: None) -> int:
-    earlier = {name: read_shard(path) for name, path in job.earlier.items()}
-    old: dict[str, Record] = {}
-    with suppress(FileNotFoundError, DamagedShardError):
-        old = read_shard(job.path, salvage=True).records
-    records = {}
-    for name, files in job.clips.items():
-        before = {key: shard.records.get(name) for key, shard in earlier.items()}
-        usable = {key: record for key, record in before.items() if record and record.arrays}
-        if len(usable) == len(before):
-            records[name] = _update_record(stage, name, files, usable, old.get(name))
-        elif name in old and any(record and record.state == "gone" for record in before.values()):
-            records[name] = old[name]  # a source that has gone never removes finished work
-        tick()
-    inputs = shard_inputs(job.stamp, {name: shard.header for name, shard in earlier.items()})
-    write_shard(job.path, inputs, job.about, records)
-    return len(job.clips)
-
-
-def _update_record(
-    stage: Stage, name: str, files: dict[str, RawFile], earlier: dict[str, Record], old: Record | None
-) -> Record:
-    sources = ", ".join(
-        f"{PurePosixPath(file.copies[0].member).name} {file.entry['fingerprint']}" for file in files.values()
-    )
-    inputs = fingerprint(sources, dict(stage.extent), {key: r.checksums for key, r in earlier.items()})
-    if old and old.inputs == inputs and old.state == "ok":
-        return old
-    record = Record(inputs=inputs, sources=sources)
-    previous = old.arrays if old and old.sources == sources else {}
-    clip = Clip(name, files, {key: r.arrays for key, r in earlier.items()}, previous)
-    try:
-        return replace(record, arrays=stage.work(clip))
-    except DamagedInputError as error:
-        return replace(record, state="damaged", problem=str(error))
-    except SourceGoneError as error:
-        return replace(record, state="gone", problem=str(error), arrays=error.kept or {})
 
 
 def _jobs(manifest: Manifest, name: str, stage: Stage, done: dict[str, Header], scratch: Path) -> list[Job]:

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..cache import PosecastError
 from ..cache.manifest import ClipEntry, Copy, FileEntry, Manifest, SourceEntry
 from ..cache.shard import fingerprint
 from ..cache.status import list_problems
@@ -89,11 +88,6 @@ def _deal_splits(manifest: Manifest, seed: int) -> None:
     clips = {name: manifest.clips[name] for names in manifest.members().values() for name in names}
     counts = Counter(clip["split"] for clip in clips.values())
     undealt = [name for name, clip in clips.items() if not clip["split"]]
-    if undealt and "splits" in manifest.description:
-        subject = clips[undealt[0]]["subject"]
-        raise PosecastError(
-            f"{undealt[0]}: its subject {subject!r} is in no split; add it or exclude the clip in clips.toml"
-        )
     for name in sorted(undealt, key=lambda name: fingerprint(seed, name)):
         clips[name]["split"] = split = min(SHARES, key=lambda split: counts[split] / SHARES[split])
         counts[split] += 1

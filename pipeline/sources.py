@@ -16,7 +16,9 @@ def list_sources(raw: Sequence[str]) -> Iterator[tuple[Path, Listing]]:
     for root in (Path(path) for path in raw if Path(path).exists()):
         loose = []
         for path in _walk(root, seen):
-            if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
+            if isinstance(path, OSError):
+                yield Path(path.filename), _failing(path)
+            elif path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
                 yield path, list_archive(path)
             else:
                 loose.append(path)
@@ -32,22 +34,33 @@ def visible_path(copy: Copy) -> PurePosixPath | None:
     return None if (member.startswith(".") and member[1] != "/") or "/." in member else PurePosixPath(source, member)
 
 
-def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
+def _walk(path: Path, seen: set[Path]) -> Iterator[Path | OSError]:
     """The files under `path` that are not in `seen`. Follows links, and skips caches of our own."""
     real = path.resolve()
-    if real in seen or ((path / "manifest.json").exists() and any(path.glob("parse-*"))):
+    if real in seen or path.name == "lost+found":
         return
     seen.add(real)
     if not path.is_dir():
         yield path
         return
-    with os.scandir(path) as entries:
-        listed = sorted((entry.name, entry.is_dir(), entry.is_file()) for entry in entries)
+    try:
+        with os.scandir(path) as entries:
+            listed = sorted((entry.name, entry.is_dir(), entry.is_file()) for entry in entries)
+    except OSError as error:
+        yield error
+        return
+    if ("manifest.json", False, True) in listed and any(path.glob("parse-*")):
+        return
     for name, is_folder, is_file in listed:
         if is_folder or (is_file and name.lower().endswith(SUFFIXES)):
             yield from _walk(path / name, seen)
         elif is_file:
             yield path / name
+
+
+def _failing(error: OSError) -> Listing:
+    yield from ()
+    raise error
 
 
 def _list_loose(folder: Path, paths: list[Path]) -> Listing:

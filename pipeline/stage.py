@@ -15,7 +15,7 @@ class Clip:
     name: str
     files: Mapping[str, RawFile]  # by role
     earlier: Mapping[str, Arrays]  # by stage
-    previous: Arrays  # what this stage made of the same raw files before, to build on
+    previous: Arrays  # what this stage made of the same first raw file before, to build on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Stage:
     reads: tuple[str, ...] = ()  # earlier stages
     roles: tuple[str, ...] = ()  # raw files; a clip without the first is passed over
     settings: Mapping[str, Any] = field(default_factory=dict)  # decide the result, and key the folder
-    extent: Mapping[str, Any] = field(default_factory=dict)  # decide only which frames are wanted
+    extent: Mapping[str, Any] = field(default_factory=dict)  # when these change, work goes on from `previous`
     about: Mapping[str, Any] = field(default_factory=dict)  # describes the arrays, in each shard
     threaded: bool = False  # its work frees the GIL and shares one network, so threads beat processes
 

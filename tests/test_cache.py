@@ -33,6 +33,8 @@ from posecast.cache.errors import DamagedShardError
 from posecast.cache.files import temporary_name
 from posecast.cache.manifest import Manifest
 from posecast.cache.shard import read_shard
+from posecast.pipeline.preparation import prepare
+from posecast.pipeline.raw import RawFile
 
 
 @pytest.fixture
@@ -298,7 +300,7 @@ def test_a_newer_format_and_an_edited_manifest_are_refused(cli, cache, prepared)
     text = path.read_text()
     path.write_text(text.replace('"format": 1', '"format": 2'))
     assert "upgrade" in cli("status", "ntu", status=1)
-    path.write_text(text.replace('"split": "test"', '"split": "train"'))
+    path.write_text(text.replace('"split":"test"', '"split":"train"'))
     assert "damaged or was edited" in cli("status", "ntu", status=1)
 
 
@@ -326,3 +328,52 @@ from posecast.cache import Windows
 print(len(list(Windows({str(cache)!r}, "ntu"))))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "270\n"
+
+
+def test_features_outlast_a_skeleton_that_is_damaged_for_a_while(cli, raw, cache, prepared):
+    skeleton = raw / f"{TRAIN}.skeleton"
+    good = skeleton.read_bytes()
+    (raw / f"{TRAIN}_rgb.avi").unlink()
+    for bad in (good[:999], ntu_text(walk(45))):
+        skeleton.write_bytes(bad)
+        cli("prepare", "ntu", status=1)
+        assert Windows(cache, "ntu", with_features=True).clips == [TRAIN_2]
+    skeleton.write_bytes(good)
+    cli("prepare", "ntu")
+    assert len(Windows(cache, "ntu", with_features=True)) == 18
+
+
+def test_a_trimmed_skeleton_is_checked_against_its_video_again(cli, raw, cache, prepared):
+    write(raw, {f"{TRAIN}.skeleton": ntu_text(walk(45))})
+    assert "50 frames and its skeleton 45" in cli("prepare", "ntu", status=1)
+    assert Windows(cache, "ntu", with_features=True).clips == [TRAIN_2]
+
+
+def test_a_job_that_loses_a_race_keeps_the_winners_work(cli, raw, cache, encoder, monkeypatch):
+    write(raw, ntu_files([TRAIN], videos=True))
+    real = RawFile.open
+
+    def overtaken(file, limit):
+        if str(file).endswith(".avi"):
+            monkeypatch.setattr(RawFile, "open", real)
+            prepare(cache, "ntu")
+            (raw / f"{TRAIN}_rgb.avi").unlink()
+        return real(file, limit)
+
+    monkeypatch.setattr(RawFile, "open", overtaken)
+    cli("prepare", "ntu", "--raw", raw)
+    assert len(Windows(cache, "ntu", with_features=True)) == 9
+
+
+def test_a_folder_that_cannot_be_read_is_named_and_the_rest_finished(cli, raw, cache, monkeypatch):
+    write(raw, ntu_files([TRAIN]) | {"locked/file": b""})
+    real = os.scandir
+
+    def scandir(path):
+        if str(path).endswith("locked"):
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert "locked: cannot be read" in cli("prepare", "ntu", "--raw", raw, status=1)
+    assert len(Windows(cache, "ntu")) == 9

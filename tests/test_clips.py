@@ -94,7 +94,7 @@ def test_toml_from_windows(cli, raw, cache):
         ({"skeleton": "kinect"}, "beside skeleton"),
         ({"more": b"x = "}, "not valid TOML"),
         ({"more": b'splits = { train = ["a"], test = ["a"] }'}, "in two splits"),
-        ({"more": b'splits = { train = ["b"] }'}, "'a' is in no split"),
+        ({"more": b'splits = { train = ["b"] }'}, "omits their subjects: a"),
     ],
 )
 def test_a_wrong_description_is_explained(prepare, changes, message):
@@ -146,3 +146,22 @@ def test_any_skeleton_trains_and_msr_gcn_needs_groups(prepare, cli, tmp_path):
     cli("train", "clips", "--out", tmp_path / "run", "--steps", "1", "--blocks", "1")
     assert list(cli("evaluate", "clips", "--run", tmp_path / "run", "--json")["at_ms"])[:2] == ["40", "80"]
     assert "joint groups" in cli("train", "clips", "--out", tmp_path / "msr", "--model", "msr-gcn", status=2)
+
+
+def test_a_list_of_participants_is_left_out_and_named(prepare):
+    files = {"s1_a.csv": CSV.encode(), "participants.csv": b"subject,age\ns1,30\n"}
+    assert "omits their subjects: participants" in prepare(files, more=b'splits = { train = ["s1"] }')
+
+
+def test_a_new_action_needs_no_old_recording(prepare, raw, cache):
+    prepare({"s1_walk.csv": CSV.encode()}, names="{subject}_{action}", actions=["walk"])
+    (raw / "s1_walk.csv").unlink()
+    prepare({}, names="{subject}_{action}", actions=["reach", "walk"])
+    assert Windows(cache, "clips")[0]["action"] == "walk"
+
+
+def test_another_root_is_other_data(prepare, cache):
+    prepare({"a.csv": CSV.encode()})
+    before = Windows(cache, "clips").fingerprint
+    prepare({}, root="head")
+    assert Windows(cache, "clips").fingerprint != before

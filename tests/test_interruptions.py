@@ -89,5 +89,6 @@ def test_sigterm_saves_a_run_that_goes_on(cli, raw, cache, tmp_path):
     process = start(*words, "--schedule", "decay", "--epochs", "100000")
     next(line for line in process.stderr if line.startswith("epoch"))
     process.terminate()
-    finish(process)
+    assert "stopped at step" in process.communicate(timeout=300)[1]
+    assert process.returncode == 1
     assert "resuming at step" in cli(*words, "--minutes", "0.001")

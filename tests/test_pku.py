@@ -36,6 +36,7 @@ def test_labels_are_told_from_skeletons_by_content(cli, raw, cache):
 def test_labels_can_come_later_and_from_windows(cli, raw, cache, labels):
     cli("prepare", "pku", "--raw", write(raw, {"Data/0002-L.txt": made.pku_text(walk(72))}))
     assert {item["action"] for item in Windows(cache, "pku")} == {"background"}
+    (raw / "Data/0002-L.txt").unlink()
     cli("prepare", "pku", "--raw", write(raw, {"Label/0002-L.txt": labels}))
     assert Windows(cache, "pku")[1]["action"] == "bow"
 

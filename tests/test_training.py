@@ -189,3 +189,11 @@ def test_flags_override_a_recipe(train, tmp_path):
     settings = Run.open(tmp_path / "run").settings
     assert (settings.seed, settings.dropout, settings.batch_size) == (3, 0, 8)
     assert "'sead'" in train("other", "--recipe", tmp_path / "wrong.toml", status=2)
+
+
+def test_a_sweep_compares_plain_and_gated_on_the_same_windows(train, cli, tmp_path):
+    recipe = b'[sweep]\ndataset = "ntu"\n[train]\nwidth = 8\n[grid]\niaa = ["none", "p1"]\niaa_layers = [1, 2]'
+    write(tmp_path, {"grid.toml": recipe})
+    runs = cli("sweep", tmp_path / "grid.toml", "--out", tmp_path, "--steps", "1", "--blocks", "1", "--json")["runs"]
+    assert [run["name"] for run in runs] == ["plain", "iaa=p1,iaa_layers=1", "iaa=p1,iaa_layers=2"]
+    assert len({run["scores"]["fingerprint"] for run in runs}) == 1

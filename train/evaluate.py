@@ -1,5 +1,6 @@
 """Scoring a run, always beside zero velocity on the same windows."""
 
+import logging
 import os
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from ..cache import PosecastError, Windows
 from ..cache.errors import SettingsError
 from ..cache.manifest import DEFAULT_NAME, Manifest
+from ..cache.settings import flag
 from ..cache.shard import Array
 from .batches import Batches
 from .memory import free_bytes
@@ -19,6 +21,8 @@ from .protocols import choose_windows
 from .run import Run
 from .settings import TrainSettings
 from .start import choose_device
+
+log = logging.getLogger(__name__)
 
 BATCH = {"cpu": 32, "cuda": 1024}  # on a CPU, one whose activations stay in cache
 
@@ -44,7 +48,8 @@ def evaluate(
     """
     on, trained = choose_device(device), Run.open(run) if run else None
     if trained:
-        observed, future = _window_of(trained, Manifest.open(cache, dataset, name), observed, future)
+        manifest = Manifest.open(cache, dataset, name)
+        observed, future = _window_of(trained, manifest, observed, future)
         with_features = with_features or trained.settings.with_features
     windows = Windows(
         cache, dataset, split, name=name, observed=observed, future=future, with_features=with_features, partial=partial
@@ -54,6 +59,10 @@ def evaluate(
     gated = bool(trained and trained.settings.iaa)
     if trained and gated and trained.encoder != windows.encoder:
         raise PosecastError(f"{run} needs features from {trained.encoder}, and these are from {windows.encoder}")
+    if trained and gated:
+        for key in ("crop_source", "detector", "detector_pick"):
+            if trained.preparation[key] != manifest.settings[key]:
+                log.warning("%s was trained on crops with %s %s", run, flag(key), trained.preparation[key])
     batches = Batches(windows, on, free_bytes(on) // 2, images=gated)
 
     still = ZeroVelocity(TrainSettings(**vars(windows.window)), windows.skeleton)

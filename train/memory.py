@@ -1,5 +1,6 @@
 """How much memory there is, and how much a training step will take."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -19,6 +20,8 @@ WORKSPACE = 1.3  # the backward pass's own tensors and the allocator's waste, be
 def free_bytes(device: torch.device) -> int:
     """On a CPU this heeds the limit of a container or a Slurm job, which the machine's total hides."""
     if device.type == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()  # what an earlier run left with the allocator is free too
         return torch.cuda.mem_get_info(device)[0]
     used = psutil.Process().memory_info().rss
     return int(min([psutil.virtual_memory().available, *(limit - used for limit in _job_limits())]))

@@ -89,7 +89,10 @@ def train(
     )
     run.save()
     with clock.stopping_on_signals():
-        return fit(run, train_batches, val_batches, clock)
+        progress = fit(run, train_batches, val_batches, clock)
+    if clock.signalled:  # saved; whatever was to follow this run must not start
+        raise KeyboardInterrupt
+    return progress
 
 
 def _resumed(run: Run, given: dict[str, Any]) -> TrainSettings:

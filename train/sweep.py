@@ -56,6 +56,11 @@ def sweep(
     """The JSON of `posecast sweep`. `settings` apply to every run."""
     manifest = Manifest.open(cache, plan.dataset, name)
     points = [dict(zip(plan.grid, values, strict=True)) for values in product(*plan.grid.values())]
+    for point in points:  # TOML has no null, so "none" stands for the model without the gate
+        if point.get("iaa") == "none":
+            del point["iaa"]
+            point.pop("iaa_layers", None)
+    points = [point for number, point in enumerate(points) if point not in points[:number]]
     chosen = [choose_settings(plan.dataset, manifest.settings, settings | point) for point in points]
     if any(one.with_features for one in chosen):  # models are compared on the same windows
         settings["with_features"] = True
@@ -68,7 +73,7 @@ def sweep(
 
     runs = []
     for point in points:
-        folder = out / ",".join(f"{key}={value}" for key, value in point.items())
+        folder = out / (",".join(f"{key}={value}" for key, value in point.items()) or "plain")
         log.info("%s", folder)
         progress = train(cache, plan.dataset, folder, name=name, minutes=minutes, device=device, **settings | point)
         run = Run.open(folder)

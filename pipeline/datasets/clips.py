@@ -11,9 +11,8 @@ import numpy as np
 from ...cache import PosecastError, Skeleton
 from ...cache.shard import Array, Arrays, fingerprint
 from ..raw import DamagedInputError, RawFile
-from ..stage import Clip
 from . import kinect
-from .dataset import VIDEO_SUFFIX, Dataset, Placement
+from .dataset import VIDEO_SUFFIX, Dataset, Placement, lacking
 from .description import MM_IN
 from .recordings import column_key, read_csv, read_npz
 
@@ -38,22 +37,17 @@ def dataset(description: Mapping[str, Any]) -> Dataset:
     if "splits" not in description:
         notes.append("Splits are by clip, so a person may be in several: clips.toml has no [splits].")
 
-    def read(clip: Clip) -> Arrays:
-        file = clip.files["skeleton"]
+    def read(file: RawFile) -> tuple[int, Arrays]:
         arrays = READERS[PurePosixPath(file.copies[0].member).suffix.lower()](file, recorded.joints)
-        return _sightings(file, arrays, recorded, description["units"], names.action(clip.name))
+        return _sightings(file, arrays, recorded, description["units"])
 
     return Dataset(
         looks_for=f".npz and .csv files named like {description.get('names', '*')}, in folders and archives",
         identify=names.identify,
         place=names.place,
         read=read,
-        reading={
-            "joints": recorded.joints,
-            "root": recorded.root,
-            "units": description["units"],
-            "actions": names.actions,
-        },
+        label=lambda clip, frames: {"action": np.full(frames, names.action(clip.name))},
+        reading={"joints": recorded.joints, "root": recorded.root, "units": description["units"]},
         zero_is_missing=False,
         seed=description.get("seed", 0),
         recorded=recorded,
@@ -66,7 +60,9 @@ def dataset(description: Mapping[str, Any]) -> Dataset:
         has_pixels=True,
         project=kinect.project if built_in and frame_size == kinect.FRAME_SIZE else None,
         defaults={"crop_source": "auto", "detector_pick": "confident"},
-        notes=lambda clips: notes,
+        notes=lambda clips: (
+            notes + lacking("Left out, as [splits] omits their subjects", filter(names.is_unplaced, clips), ())
+        ),
     )
 
 
@@ -114,9 +110,14 @@ class _Names:
 
     def place(self, clip: str) -> Placement:
         subject = self._parts(clip).get("subject", clip)
-        if clip in self._excluded:
+        if clip in self._excluded or self.is_unplaced(clip):
             return Placement(None, "", subject)
         return Placement(fingerprint(clip)[:2], self._splits.get(subject, ""), subject)
+
+    def is_unplaced(self, clip: str) -> bool:
+        """Whether [splits] omits its subject, as it does that of a list of participants."""
+        subject = self._parts(clip).get("subject", clip)
+        return bool(self._splits) and subject not in self._splits and clip not in self._excluded
 
     def action(self, clip: str) -> int:
         action = self._parts(clip).get("action", self.actions[0])
@@ -129,7 +130,7 @@ class _Names:
         return match.groupdict() if match else {}
 
 
-def _sightings(file: RawFile, arrays: Arrays, skeleton: Skeleton, units: str, action: int) -> Arrays:
+def _sightings(file: RawFile, arrays: Arrays, skeleton: Skeleton, units: str) -> tuple[int, Arrays]:
     positions = arrays["positions"]
     if not len(positions):
         raise file.damaged("holds no frames")
@@ -144,12 +145,11 @@ def _sightings(file: RawFile, arrays: Arrays, skeleton: Skeleton, units: str, ac
     extents = (np.fmax.reduce(positions, axis=1) - np.fmin.reduce(positions, axis=1)).max(axis=1)
     if (extents > 0).any() and not BODY_MM[0] <= (size := np.median(extents[extents > 0])) <= BODY_MM[1]:
         raise file.damaged(f'with units = "{units}" its body is {size:.4g} mm across: check the units in clips.toml')
-    return {
+    return int(frame[-1]) + 1, {
         "frame": frame,
         "body": np.zeros(len(frame)),
         "positions": positions,
         "pixels": arrays.get("pixels", np.full((*positions.shape[:2], 2), np.nan)),
-        "action": np.full(int(frame[-1]) + 1, action),
     }
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ...cache import Skeleton
 from ...cache.manifest import Scoring
 from ...cache.shard import Array, Arrays
+from ..raw import RawFile
 from ..stage import Clip
 
 VIDEO_SUFFIX = r"\.(?:avi|mp4|mkv|mov|webm)"
@@ -26,10 +27,11 @@ class Dataset:
     # From a file's path, and a way to read its first bytes, to (clip, role); None if it is no clip's.
     identify: Callable[[PurePosixPath, Callable[[], bytes]], tuple[str, str] | None]
     place: Callable[[str], Placement]  # from the clip's name alone
-    read: Callable[[Clip], Arrays]  # returns the arrays that `parse` describes
-    roles: tuple[str, ...] = ("skeleton",)  # the files that `read` takes
+    read: Callable[[RawFile], tuple[int, Arrays]]  # a skeleton file's frame count and sightings, as in `parse`
+    label: Callable[[Clip, int], Arrays]  # the `action` of each of that many frames
+    roles: tuple[str, ...] = ("skeleton",)  # the files that those two take
     reading: Mapping[str, Any] = field(default_factory=dict)  # what else decides the result of `read`
-    tally: tuple[str, ...] = ()  # what the columns of the array `tally` from `read` count
+    tally: tuple[str, ...] = ()  # what the columns of the array `tally` from `label` count
     zero_is_missing: bool = True  # a joint at exactly (0, 0, 0)
     seed: int = 0  # for dealing splits
 

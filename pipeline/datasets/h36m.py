@@ -10,7 +10,7 @@ import numpy as np
 from ...cache import Skeleton
 from ...cache.manifest import Scoring
 from ...cache.shard import Array, Arrays
-from ..stage import Clip
+from ..raw import RawFile
 from .dataset import Dataset, Placement, lacking
 from .groups import COARSEST, named_pairs
 from .numbers import read_numbers, read_text
@@ -95,6 +95,7 @@ def dataset() -> Dataset:
         identify=identify,
         place=place,
         read=read,
+        label=lambda clip, frames: {"action": np.full(frames, ACTIONS.index(clip.name.split("_")[1]))},
         zero_is_missing=False,
         recorded=recorded,
         kept=recorded.keep([joint for group in _GROUPS.values() for joint in group], [_GROUPS, *COARSEST]),
@@ -123,18 +124,13 @@ def lacks(clips: Sequence[str]) -> list[str]:
     return lacking("subjects", SPLITS, subjects) + lacking("takes", takes, clips)
 
 
-def read(clip: Clip) -> Arrays:
-    file = clip.files["skeleton"]
+def read(file: RawFile) -> tuple[int, Arrays]:
     rows = read_numbers(file, read_text(file, MAX_MB), count(1), COLUMNS, between=",")
     if len(bad := np.flatnonzero(~(np.abs(rows) < 1e6).all(axis=1))):
         raise file.damaged("holds a number that is no angle", int(bad[0]) + 1)
     positions = forward_kinematics(rows[::FRAME_STEP, 3:].reshape(-1, len(BONES), 3))
-    return {
-        "frame": np.arange(len(positions)),
-        "body": np.zeros(len(positions)),
-        "positions": positions,
-        "action": np.full(len(positions), ACTIONS.index(clip.name.split("_")[1])),
-    }
+    frames = len(positions)
+    return frames, {"frame": np.arange(frames), "body": np.zeros(frames), "positions": positions}
 
 
 def forward_kinematics(angles: Array) -> Array:

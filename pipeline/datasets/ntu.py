@@ -10,7 +10,6 @@ import numpy as np
 
 from ...cache.shard import Array, Arrays
 from ..raw import RawFile
-from ..stage import Clip
 from . import kinect
 from .dataset import VIDEO_SUFFIX, Dataset, Placement, lacking, table
 from .numbers import quote, read_numbers, read_text
@@ -35,6 +34,7 @@ def dataset() -> Dataset:
         identify=identify,
         place=place,
         read=read,
+        label=lambda clip, frames: {"action": np.full(frames, int(clip.name[-3:]) - 1)},
         recorded=kinect.recorded(),
         kept=kinect.kept(),
         head="head",
@@ -72,16 +72,9 @@ def lacks(clips: Sequence[str]) -> list[str]:
     return lacking("setups", all_setups, setups) + lacking("views", views, (clip[:8] for clip in clips))
 
 
-def read(clip: Clip) -> Arrays:
-    file = clip.files["skeleton"]
+def read(file: RawFile) -> tuple[int, Arrays]:
     frames, frame, body, numbers = parse_text(file, read_text(file, MAX_MB))
-    return {
-        "frame": frame,
-        "body": body,
-        "positions": numbers[..., :3] * 1000,
-        "pixels": numbers[..., 3:],
-        "action": np.full(frames, int(clip.name[-3:]) - 1),
-    }
+    return frames, {"frame": frame, "body": body, "positions": numbers[..., :3] * 1000, "pixels": numbers[..., 3:]}
 
 
 def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:

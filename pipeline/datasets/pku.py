@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from ...cache.shard import Array, Arrays
+from ...cache.shard import Arrays
 from ..raw import RawFile
 from ..stage import Clip
 from . import kinect
@@ -30,6 +30,7 @@ def dataset() -> Dataset:
         identify=identify,
         place=place,
         read=read,
+        label=label,
         roles=("skeleton", "labels"),
         tally=("label rows used", "label rows left out"),
         recorded=kinect.recorded(),
@@ -70,21 +71,25 @@ def place(clip: str) -> Placement:
     return Placement(take, "test" if int(take) in TEST_TAKES else "val" if int(take) in VAL_TAKES else "train", take)
 
 
-def read(clip: Clip) -> Arrays:
+def read(file: RawFile) -> tuple[int, Arrays]:
     """A slot is a body; a frame in which it holds only zeros is no sighting."""
-    file = clip.files["skeleton"]
     text = read_text(file, MAX_MB).replace(b"\r", b"").replace(b"\n ", b"\n").replace(b" \n", b"\n")
     slots = read_numbers(file, text.lstrip(b" "), count(1), SLOTS * JOINTS * 3).reshape(-1, SLOTS, JOINTS, 3)
     frame, slot = np.nonzero(slots.any(axis=(2, 3)))
-    action, tally = np.zeros(len(slots)), [0, 0]
-    if "labels" in clip.files:
-        action, tally = label_frames(clip.files["labels"], len(slots))
-    arrays = {"frame": frame, "body": slot, "positions": slots[frame, slot] * 1000, "action": action}
-    return arrays | {"tally": np.array([tally])}
+    return len(slots), {"frame": frame, "body": slot, "positions": slots[frame, slot] * 1000}
 
 
-def label_frames(file: RawFile, frames: int) -> tuple[Array, list[int]]:
-    """Each frame's class, 0 for none, and how many rows were used and left out. The later start wins."""
+def label(clip: Clip, frames: int) -> Arrays:
+    """Each frame's class, 0 for none. Where labels overlap, the later start wins."""
+    segments = _segments(clip.files["labels"]) if "labels" in clip.files else []
+    used = sorted((start, end, kind) for start, end, kind in segments if 0 <= start < min(end, frames))
+    action = np.zeros(frames)
+    for start, end, kind in used:
+        action[start:end] = kind
+    return {"action": action, "tally": np.array([[len(used), len(segments) - len(used)]])}
+
+
+def _segments(file: RawFile) -> list[tuple[int, int, int]]:
     segments = []
     for number, line in enumerate(read_text(file, MAX_LABEL_MB).splitlines(), 1):
         if line.strip(b",; \t"):
@@ -92,11 +97,7 @@ def label_frames(file: RawFile, frames: int) -> tuple[Array, list[int]]:
             if not match or not 1 <= int(match[1]) <= CLASSES:
                 raise file.damaged(f"expected class (1 to {CLASSES}),start,end,confidence, found {quote(line)}", number)
             segments.append((int(match[2]), int(match[3]), int(match[1])))
-    used = sorted((start, end, label) for start, end, label in segments if 0 <= start < min(end, frames))
-    action = np.zeros(frames)
-    for start, end, label in used:
-        action[start:end] = label
-    return action, [len(used), len(segments) - len(used)]
+    return segments
 
 
 def notes(clips: Sequence[str]) -> list[str]:

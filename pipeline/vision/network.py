@@ -71,11 +71,11 @@ class Network:
     weights_sha256: str
 
     def __init__(self, identity: Mapping[str, Any], build: Callable[[], Any], machine: Machine) -> None:
-        self._pool, self._ahead = ThreadPoolExecutor(machine.workers), machine.workers
+        self._pool = ThreadPoolExecutor(machine.workers)
+        self._room = threading.Semaphore(2 * machine.workers)  # batches in flight, from all callers together
         device = _choose_device(machine.device)
         if device != "cpu":
             self._use_torch(build(), device, CUDA_BATCH)
-            self._ahead = 1
             return
         path = converted_path(identity)
         if path.exists():
@@ -97,13 +97,17 @@ class Network:
         """The output for each item, in order. `prepare` makes the input image, on the workers."""
 
         def run(batch: list[Item]) -> Array:
-            return self._run(np.stack([prepare(item) for item in batch]))
+            try:
+                return self._run(np.stack([prepare(item) for item in batch]))
+            finally:
+                self._room.release()
 
         items = iter(items)
         running: deque[Future[Array]] = deque()
         while batch := list(islice(items, self._batch)):
+            self._room.acquire()
             running.append(self._pool.submit(run, batch))
-            if len(running) > self._ahead:
+            while running and running[0].done():
                 yield from running.popleft().result()
         while running:
             yield from running.popleft().result()

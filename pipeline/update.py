@@ -1,0 +1,88 @@
+"""Bringing one shard up to date. Only clips whose inputs changed are redone, and no finished work is lost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ..cache.errors import DamagedShardError
+from ..cache.manifest import shard_inputs
+from ..cache.shard import Record, fingerprint, read_shard, write_shard
+from .raw import DamagedInputError, RawFile, SourceGoneError
+from .stage import Clip, Stage
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs to make one shard."""
+
+    path: Path
+    stamp: str
+    about: dict[str, Any]
+    earlier: dict[str, Path]
+    clips: dict[str, dict[str, RawFile]]
+
+
+def update_shard(stage: Stage, job: Job, tick: Callable[[], object] = lambda: None) -> int:
+    """Returns the number of clips, and calls `tick` after each."""
+    earlier = {name: read_shard(path) for name, path in job.earlier.items()}
+    old, records = _stored(job.path), {}
+    for name, files in job.clips.items():
+        before = {key: shard.records.get(name) for key, shard in earlier.items()}
+        usable = {key: record for key, record in before.items() if record and record.arrays}
+        if len(usable) == len(before):
+            records[name] = _update_record(stage, name, files, usable, old.get(name))
+        elif name in old and any(record and record.state == "gone" for record in before.values()):
+            records[name] = old[name]
+        tick()
+    if stage.roles:
+        _keep_what_needs_raw_files(records, _stored(job.path))
+    inputs = shard_inputs(job.stamp, {name: shard.header for name, shard in earlier.items()})
+    write_shard(job.path, inputs, job.about, dict(sorted(records.items())))
+    return len(job.clips)
+
+
+def _stored(path: Path) -> dict[str, Record]:
+    try:
+        return read_shard(path, salvage=True).records
+    except (FileNotFoundError, DamagedShardError):
+        return {}
+
+
+def _update_record(
+    stage: Stage, name: str, files: dict[str, RawFile], earlier: dict[str, Record], old: Record | None
+) -> Record:
+    sources = "\n".join(f"{PurePosixPath(f.copies[0].member).name} {f.entry['fingerprint']}" for f in files.values())
+    inputs = fingerprint(sources, dict(stage.extent), {key: record.checksums for key, record in earlier.items()})
+    if old and old.inputs == inputs and old.state == "ok":
+        return old
+    record = Record(inputs=inputs, sources=sources)
+    previous = (old.arrays or old.held) if old and files and _same_main_file(old, record) else {}
+    try:
+        return replace(
+            record, arrays=stage.work(Clip(name, files, {k: r.arrays for k, r in earlier.items()}, previous))
+        )
+    except DamagedInputError as error:
+        return replace(record, state="damaged", problem=str(error))
+    except SourceGoneError as error:
+        return replace(record, state="gone", problem=str(error), arrays=error.kept or {})
+
+
+def _keep_what_needs_raw_files(records: dict[str, Record], stored: dict[str, Record]) -> None:
+    """Raw files may be deleted at any time, so what was made of them is held even while it cannot be used.
+
+    `stored` is read just before writing, as a racing job may have finished a clip and deleted its source.
+    """
+    for name, theirs in stored.items():
+        ours, made = records.get(name), theirs.arrays or theirs.held
+        if ours is None:
+            if made:
+                records[name] = Record(inputs="", sources=theirs.sources, state="waiting", held=made)
+        elif ours.state != "ok" and theirs.state == "ok" and theirs.inputs == ours.inputs:
+            records[name] = theirs
+        elif ours.state != "ok" and not ours.arrays and _same_main_file(ours, theirs):
+            ours.held = made
+
+
+def _same_main_file(a: Record, b: Record) -> bool:
+    return a.sources.partition("\n")[0] == b.sources.partition("\n")[0]
