@@ -1,5 +1,6 @@
 """`demo`: the whole path on synthetic downloads."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,12 @@ def demo(out: Path, as_json: bool) -> None:
     def say(step: str) -> None:
         click.secho(f"\n{step}", err=True, bold=True)
 
+    def every_tenth_epoch(record: logging.LogRecord) -> bool:
+        return not isinstance(record.args, dict) or record.args["epoch"] % 10 == 0
+
+    loop_log = logging.getLogger("posecast.train.loop")
+    loop_log.addFilter(every_tenth_epoch)
+    click.get_current_context().call_on_close(lambda: loop_log.removeFilter(every_tenth_epoch))
     cache = out / "shards"
     say(f"1. Writing synthetic downloads to {out / 'downloads'}. With a chair people sit; without, they squat.")
     write_downloads(out / "downloads")
