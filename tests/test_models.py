@@ -152,6 +152,15 @@ def test_msr_gcn_scales_by_the_training_range_and_sums_four_losses():
     assert model.loss(poses)[0].item() == pytest.approx(4 * (7 * 3**0.5) * (30 / 42) / 2, abs=1e-3)
 
 
+def test_msr_gcns_published_output_is_in_half_ranges():
+    observed, changes = torch.randn(2, 12, 22, 3), []
+    for published in (False, True):
+        model = small("msr-gcn", range_output=published).eval()
+        model.limits.copy_(torch.tensor([-100, 300]))
+        changes.append(model(observed) - observed[:, -1:])
+    torch.testing.assert_close(changes[1], 200 * changes[0], atol=0.01, rtol=1e-3)
+
+
 def test_the_gradient_at_distance_zero_is_zero():
     poses = torch.zeros(2, 3, requires_grad=True)
     distances(poses, torch.tensor([[0.0, 0, 0], [3, 4, 0]])).sum().backward()

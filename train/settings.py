@@ -28,6 +28,9 @@ class TrainSettings(Settings):
     blocks: int | None = setting(None, "Residual blocks.  [default: as published]", low=1, high=1000)
     coefficients: int | None = setting(None, "Cosine coefficients kept.  [default: all]", low=1)
     residual: bool = setting(True, "Whether irb has its residual branch.")
+    range_output: bool = setting(
+        False, "For msr-gcn: multiply its output by half the data's range, as published, and learn far slower."
+    )
     dropout: float = setting(0.2, "Share of activations dropped in training.", high=0.99)
     batch_size: int | None = setting(
         None, "Windows in a step.  [default: 64 on a CPU; on a GPU 2048 for ntu, else 256]", low=2

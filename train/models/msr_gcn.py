@@ -39,6 +39,7 @@ class MSRGCN(Model):
         if len(skeleton.scales) != 3:
             raise SettingsError(f"msr-gcn needs 3 scales of joint groups; this skeleton has {len(skeleton.scales)}")
         self.cosines = Cosines(self.observed, self.future, settings.coefficients)
+        self.range_output = settings.range_output
         self.coarse_joints = [len(scale) for scale in skeleton.scales]
         pooling = torch.cat([torch.from_numpy(matrix) for matrix in skeleton.pooling()])
         self.register_buffer("pooling", pooling.float(), persistent=False)
@@ -74,7 +75,7 @@ class MSRGCN(Model):
     def published(observed: int, future: int) -> dict[str, Any]:
         short = {"width": 256, "coefficients": 15} if (observed, future) == (10, 10) else {}
         recipe = {"batch_size": 16, "epochs": 50, "dropout": 0.1, "learning_rate": 2e-4}
-        return recipe | {"schedule": "decay", "decay": 0.98} | short
+        return recipe | {"schedule": "decay", "decay": 0.98, "range_output": True} | short
 
     def calibrate(self, batches: Iterable[Tensor]) -> None:
         """The range of all positions and input coefficients. Averages of joints cannot lie outside it."""
@@ -110,4 +111,6 @@ class MSRGCN(Model):
 
         heads = [self.heads[s](decoded[s]) for s in range(len(z))]
         heads[0] = self.gate("p3", heads[0], image)
-        return [self.cosines.decode(z[s] + half_range * self.exits[s](head)) for s, head in enumerate(heads)]
+        # Half the range is some 9 m: one Adam step on an exit then moves the forecast by more than it can gain.
+        unit = half_range if self.range_output else 1
+        return [self.cosines.decode(z[s] + unit * self.exits[s](head)) for s, head in enumerate(heads)]
