@@ -33,7 +33,7 @@ def strongest_doubt(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Doubt:
         # Between two real people either choice is sound; a ghost shows by its unequal limbs.
         ours, theirs = (_asymmetry(parsed["positions"][parsed["body"] == b], skeleton) for b in chosen["candidate"][:2])
         ghostly = ours / (ours + theirs) if ours else 0.5
-        why = f"another body scores {share:.0%}" + " and is more human" * (ours > 2 * theirs)
+        why = f"another body scores {share:.0%}" + " and is more symmetric" * (ours > 2 * theirs)
         doubts.append(Doubt(share * ghostly, why, _middle(frames)))
     if judged:
         verdicts = judged["frame_verdict"]
