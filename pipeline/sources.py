@@ -35,7 +35,7 @@ def visible_path(copy: Copy) -> PurePosixPath | None:
 
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path | OSError]:
-    """The files under `path` that are not in `seen`. Follows links, and skips caches of our own."""
+    """The files under `path` that are not in `seen`. Follows links, and skips hidden folders and our own caches."""
     real = path.resolve()
     if real in seen or path.name == "lost+found":
         return
@@ -52,7 +52,7 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path | OSError]:
     if ("manifest.json", False, True) in listed and any(path.glob("parse-*")):
         return
     for name, is_folder, is_file in listed:
-        if is_folder or (is_file and name.lower().endswith(SUFFIXES)):
+        if (is_folder and not name.startswith(".")) or (is_file and name.lower().endswith(SUFFIXES)):
             yield from _walk(path / name, seen)
         elif is_file:
             yield path / name
