@@ -1,5 +1,7 @@
 """The usual way to do each job, written plainly. The benchmarks time it and the tests compare with it."""
 
+import json
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -43,3 +45,17 @@ def network_inputs(
             small = image.crop((left, top, left + 900, top + 900)).resize((side, side), Image.Resampling.BILINEAR)
             scaled = (np.asarray(small, np.float32) / 255 - np.float32(mean)) / np.float32(deviation)
             yield scaled.transpose(2, 0, 1)[None]
+
+
+def encode_videos(folder: Path) -> None:
+    """From the videos, `b3.onnx` and `corners.json` in `folder` to `features.npy` there."""
+    import onnxruntime
+
+    session, vectors = onnxruntime.InferenceSession(folder / "b3.onnx"), []
+    for video, corners in json.loads((folder / "corners.json").read_text()).items():
+        vectors += [session.run(None, {"x": x})[0][0] for x in network_inputs(folder / video, dict(corners))]
+    np.save(folder / "features.npy", vectors)
+
+
+if __name__ == "__main__":
+    encode_videos(Path(sys.argv[1]))

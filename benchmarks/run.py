@@ -1,5 +1,6 @@
 """posecast beside the plain baselines, on the same cores in the same run. See docs/benchmarks.md."""
 
+import json
 import logging
 import os
 import shutil
@@ -64,8 +65,7 @@ def parsing(texts: list[bytes]) -> list[str]:
 
 
 def features(downloads: Path, work: Path) -> list[list[str]]:
-    """Ours starts from a zip and writes shards; the baseline gets unpacked videos and keeps arrays in memory."""
-    import onnxruntime
+    """Ours starts from a zip and writes shards; the baseline gets unpacked videos."""
     import timm
     import torch
 
@@ -82,40 +82,29 @@ def features(downloads: Path, work: Path) -> list[list[str]]:
 
     model = timm.create_model(DEFAULT_BACKBONE, pretrained=True, num_classes=0).eval()
     torch.onnx.export(model, (torch.zeros(1, 3, 300, 300),), work / "b3.onnx", input_names=["x"], verbose=False)
-    vectors = []
-
-    def baseline() -> None:
-        session = onnxruntime.InferenceSession(work / "b3.onnx")
-        vectors.clear()
-        for clip, arrays in stored.items():
-            corners = dict(zip(arrays["frame"].tolist(), arrays["box"][:, :2], strict=True))
-            vectors.extend(
-                session.run(None, {"x": x})[0][0] for x in plain.network_inputs(work / f"{clip}_rgb.avi", corners)
-            )
+    corners = {
+        f"{clip}_rgb.avi": list(zip(arrays["frame"].tolist(), arrays["box"][:, :2].tolist(), strict=True))
+        for clip, arrays in stored.items()
+    }
+    (work / "corners.json").write_text(json.dumps(corners))
 
     def afresh(run: Callable[[], object]) -> None:
         shutil.rmtree(cache / "ntu/default" / manifest.stages["features"]["folder"])
         run()
 
-    *ours, theirs = fastest(
+    times = fastest(
         partial(afresh, lambda: prepare(cache, "ntu", stage="features", device="cpu")),
+        partial(plain.encode_videos, work),
         partial(afresh, lambda: command("features", "ntu", "--cache", cache, "--device", "cpu")),
-        baseline,
+        partial(subprocess.run, [sys.executable, plain.__file__, work], check=True, capture_output=True),
     )
-    both = (
-        torch.tensor(np.concatenate([arrays["features"] for arrays in stored.values()])),
-        torch.tensor(np.stack(vectors)),
-    )
-    cosine = torch.cosine_similarity(both[0].float(), both[1]).min()
+    ours = torch.tensor(np.concatenate([arrays["features"] for arrays in stored.values()]), dtype=torch.float32)
+    cosine = torch.cosine_similarity(ours, torch.tensor(np.load(work / "features.npy"))).min()
     rows = [
-        [
-            f"Videos to features, {how}",
-            *(f"{len(vectors) / t:.1f} frames/s" for t in (own, theirs)),
-            f"{theirs / own:.2f}x",
-        ]
-        for how, own in zip(("from Python", "whole command"), ours, strict=True)
+        [f"Videos to features, {how}", *(f"{len(ours) / t:.1f} frames/s" for t in pair), f"{pair[1] / pair[0]:.2f}x"]
+        for how, pair in {"from Python": times[:2], "whole command": times[2:]}.items()
     ]
-    return [*rows, [f"Least cosine between the two, of {len(vectors)} frames", f"{cosine:.5f}", "", ""]]
+    return [*rows, [f"Least cosine between the two, of {len(ours)} frames", f"{cosine:.5f}", "", ""]]
 
 
 def worker_memory(texts: list[bytes], work: Path) -> list[str]:

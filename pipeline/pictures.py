@@ -18,7 +18,7 @@ from .datasets import Dataset, load_dataset
 from .doubts import most_doubtful, strongest_doubt
 from .explain import clip_records
 from .raw import DamagedInputError, RawFile, SourceGoneError
-from .vision.images import cut_box, cut_boxes, resize
+from .vision.images import resize
 from .vision.video import open_video
 
 CHOSEN, REJECTED, BOX, PERSON, TEXT = (60, 230, 60), (255, 60, 60), (255, 220, 0), (70, 190, 255), (235, 235, 235)
@@ -58,8 +58,8 @@ def write_crops(manifest: Manifest, folder: Path) -> list[dict[str, Any]]:
             paths = [folder / clip.replace("/", "_") / f"{frame:06d}.jpg" for frame in crop["frame"]]
             try:
                 with open_video(RawFile(files["video"]), int(crop["length"][0]), dataset) as video:
-                    for image, path in zip(cut_boxes(video, crop["frame"], crop["box"]), paths, strict=True):
-                        save(np.asarray(image), path)
+                    for frame, box, path in zip(video.frames(crop["frame"]), crop["box"], paths, strict=True):
+                        save(np.asarray(video.cut(frame, box)), path)
             except DamagedInputError as error:
                 for path in paths:  # they may show the wrong frames
                     path.unlink(missing_ok=True)
@@ -93,7 +93,7 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
     corner = (size[0] + 6, 2 * LINE_PX)
     if len(boxes) and not absent:
         side = manifest.settings["input_px"]
-        seen = cv2.resize(resize(cut_box(image, boxes[0], scale), (side, side)), (INPUT_PX, INPUT_PX))
+        seen = cv2.resize(resize(image.crop(tuple(np.rint(boxes[0] * scale))), (side, side)), (INPUT_PX, INPUT_PX))
         tile[corner[1] :, corner[0] :][:INPUT_PX, :INPUT_PX] = seen
     else:
         _write(tile, absent or "no crop at this frame", corner[0] + 10, corner[1] + INPUT_PX // 2)

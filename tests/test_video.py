@@ -10,10 +10,13 @@ import numpy as np
 import plain
 import pytest
 from made import TRAIN, TRAIN_2, numbered_video, shown_number, stored, walk, write, write_7z, write_zip
+from PIL import Image
 
 from posecast.cache import Windows
-from posecast.pipeline.datasets import kinect
+from posecast.pipeline.datasets import kinect, ntu
 from posecast.pipeline.synthetic.files import video_bytes
+from posecast.pipeline.vision.images import resize
+from posecast.pipeline.vision.video import Video
 
 
 @dataclass
@@ -201,3 +204,14 @@ def test_absent_weights_are_an_error_that_says_how_to_get_them(cli, raw, tmp_pat
     write(raw, made.ntu_files([TRAIN], videos=True))
     assert "posecast fetch" in cli("prepare", "ntu", "--raw", raw, "--backbone-weights", wrong, status=1)
     assert cli("status", "ntu", "--json")["windows_with_features"]["train"] == 0
+
+
+@pytest.mark.parametrize("corner", [(501, 93), (-333, -7), (1400, 611), (5000, 0)])
+def test_the_fast_cut_and_resize_equal_the_plain_ones_to_the_bit(corner):
+    noise = np.random.default_rng(0).integers(0, 255, (270, 480, 3), np.uint8)
+    content = io.BytesIO(video_bytes([cv2.resize(noise, (1920, 1080))]))
+    video = Video(None, content, 1, ntu.dataset())
+    (frame,) = video.frames(np.array([0]))
+    box = (*corner, corner[0] + 900, corner[1] + 900)
+    expected = frame.to_image().crop(box).resize((300, 300), Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(resize(video.cut(frame, np.array(box)), (300, 300)), expected)

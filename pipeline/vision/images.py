@@ -1,7 +1,6 @@
-"""From a video's frames to crops, and from crops to image vectors."""
+"""From a video's boxes to a backbone's input, and on to image vectors."""
 
-from collections.abc import Iterator
-
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -10,27 +9,35 @@ from .network import Network
 from .video import Video
 
 
-def cut_box(image: Image.Image, box: Array, scale: float) -> Image.Image:
-    """The part of `image` in `box` times `scale`, black outside the frame."""
-    left, top = np.rint(box[:2] * scale).astype(int).tolist()
-    side = max(round((box[2] - box[0]) * scale), 1)
-    return image.crop((left, top, left + side, top + side))
-
-
-def cut_boxes(video: Video, frames: Array, boxes: Array) -> Iterator[Image.Image]:
-    for frame, box in zip(video.frames(frames), boxes, strict=True):
-        yield cut_box(video.image(frame), box, video.scale)
-
-
 def resize(image: Image.Image, size: tuple[int, int]) -> Array:
     """Bilinear with antialiasing, as (height, width, 3) bytes."""
+    if image.size == (3 * size[0], 3 * size[1]) and image.mode == "RGBX" and min(size) > 1:
+        return _third(cv2.transpose(_third(cv2.transpose(np.asarray(image)))))[..., :3]
     return np.asarray(image.resize(size, Image.Resampling.BILINEAR))[..., :3]
+
+
+def _third(image: Array) -> Array:
+    """A third of the rows, with the very bytes that PIL gives, in a third of its time.
+
+    At 3:1 its filter has the weights 1 2 3 2 1. At the edges it loses a 1, and halves round up.
+    """
+    above, middle, below = image.reshape(len(image) // 3, 3, -1).swapaxes(0, 1)
+    sums = np.add(above, below, dtype=np.uint16)
+    sums += middle
+    sums += sums
+    sums += middle
+    sums[1:] += below[:-1]
+    sums[:-1] += above[1:]
+    rows = cv2.convertScaleAbs(sums, alpha=1 / 9)
+    rows[[0, -1]] = (sums[[0, -1]] + 4) >> 3
+    return rows.reshape(-1, *image.shape[1:])
 
 
 def encode_boxes(encoder: Network, video: Video, frames: Array, boxes: Array) -> Array:
     """(frames, features) in float16."""
     features = np.empty((0, 0), "<f2")
-    for row, vector in enumerate(encoder.map(lambda crop: resize(crop, encoder.size), cut_boxes(video, frames, boxes))):
+    wanted = zip(video.frames(frames), boxes, strict=True)
+    for row, vector in enumerate(encoder.map(lambda item: resize(video.cut(*item), encoder.size), wanted)):
         if not row:
             features = np.empty((len(frames), len(vector)), "<f2")
         features[row] = vector

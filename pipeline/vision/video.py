@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import av
+import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
@@ -23,6 +24,7 @@ SHORTER_SIDE = 1080  # of the frame that boxes refer to, where the dataset has n
 CONTAINERS = "avi,mov,mp4,matroska,webm"
 # These codecs escape runs of zeros, so such a run shows damage even in a frame that is not decoded.
 ZERO_FREE_CODECS, ZERO_RUN = ("mpeg4", "h264", "hevc"), bytes(64)
+ALIGN = 16  # a part of a frame on such borders converts to the same colours as the whole
 
 
 class Video:
@@ -79,11 +81,31 @@ class Video:
 
     def image(self, frame: av.VideoFrame, size: tuple[int, int] | None = None) -> Image.Image:
         """A frame as upright RGBX, scaled to `size` if given. May be called from any thread."""
-        converter = vars(self._converters).setdefault("own", VideoReformatter())
-        width, height = self._turned(size or self.size)
-        plane = converter.reformat(frame, width, height, "rgb0", threads=1).planes[0]
-        image = Image.frombuffer("RGBX", (width, height), plane, "raw", "RGBX", plane.line_size, 1)
+        image = self._convert(frame, *self._turned(size or self.size))
         return image.rotate(self._degrees, expand=True) if self._degrees else image
+
+    def cut(self, frame: av.VideoFrame, box: Array) -> Image.Image:
+        """The square `box` of a frame, black outside it. Converts little more than those pixels to RGB."""
+        left, top = np.rint(box[:2] * self.scale).astype(int).tolist()
+        side = max(round((box[2] - box[0]) * self.scale), 1)
+        x0, y0 = (max(start, 0) // ALIGN * ALIGN for start in (left, top))
+        x1, y1 = (
+            min(start + side + -(start + side) % ALIGN, end) for start, end in zip((left, top), self.size, strict=True)
+        )
+        if frame.format.name != "yuv420p" or self._degrees or x1 <= x0 or y1 <= y0 or x1 % 2 or y1 % 2:
+            return self.image(frame).crop((left, top, left + side, top + side))
+        part = av.VideoFrame(x1 - x0, y1 - y0, "yuv420p")
+        part.colorspace, part.color_range = frame.colorspace, frame.color_range
+        for whole, small, step in zip(frame.planes, part.planes, (1, 2, 2), strict=True):
+            _rows(small)[:, : small.width] = _rows(whole)[y0 // step : y1 // step, x0 // step : x1 // step]
+        return self._convert(part, part.width, part.height).crop(
+            (left - x0, top - y0, left - x0 + side, top - y0 + side)
+        )
+
+    def _convert(self, frame: av.VideoFrame, width: int, height: int) -> Image.Image:
+        converter = vars(self._converters).setdefault("own", VideoReformatter())
+        plane = converter.reformat(frame, width, height, "rgb0", threads=1).planes[0]
+        return Image.frombuffer("RGBX", (width, height), plane, "raw", "RGBX", plane.line_size, 1)
 
     def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
         return (size[1], size[0]) if self._degrees % 180 else size
@@ -101,6 +123,10 @@ class Video:
                 yield container, stream
         except (av.FFmpegError, OSError) as error:
             raise self._file.damaged(f"the video cannot be decoded ({error.strerror})") from None
+
+
+def _rows(plane: Any) -> Array:
+    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
 
 
 @contextmanager
