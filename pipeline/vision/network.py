@@ -73,6 +73,8 @@ class Network:
     def __init__(self, identity: Mapping[str, Any], build: Callable[[], Any], machine: Machine) -> None:
         self._pool = ThreadPoolExecutor(machine.workers)
         self._room = threading.Semaphore(2 * machine.workers)  # batches in flight, from all callers together
+        # After freeing a block this large, glibc reuses smaller ones. Else each frame is paged in anew: 8% slower.
+        np.empty(30 << 20, np.uint8)
         device = _choose_device(machine.device)
         if device != "cpu":
             self._use_torch(build(), device, CUDA_BATCH)
