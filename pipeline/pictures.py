@@ -6,7 +6,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from ..cache import PosecastError
 from ..cache.errors import SettingsError
@@ -19,7 +18,7 @@ from .doubts import most_doubtful, strongest_doubt
 from .explain import clip_records
 from .raw import DamagedInputError, RawFile, SourceGoneError
 from .vision.images import resize
-from .vision.video import open_video
+from .vision.video import open_video, square
 
 CHOSEN, REJECTED, BOX, PERSON, TEXT = (60, 230, 60), (255, 60, 60), (255, 220, 0), (70, 190, 255), (235, 235, 235)
 LEGEND = {"chosen body": CHOSEN, "rejected body": REJECTED, "crop": BOX, "detected person": PERSON}
@@ -59,7 +58,7 @@ def write_crops(manifest: Manifest, folder: Path) -> list[dict[str, Any]]:
             try:
                 with open_video(RawFile(files["video"]), int(crop["length"][0]), dataset) as video:
                     for frame, box, path in zip(video.frames(crop["frame"]), crop["box"], paths, strict=True):
-                        save(np.asarray(video.cut(frame, box)), path)
+                        save(video.cut(frame, box), path)
             except DamagedInputError as error:
                 for path in paths:  # they may show the wrong frames
                     path.unlink(missing_ok=True)
@@ -78,8 +77,9 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
         raise SettingsError(f"--frame {frame} is not among the {length} frames of {clip}, numbered from 0")
     image, scale, absent = _frame_image(manifest, dataset, clip, frame, length)
 
-    shrink = min(size[0] / image.width, size[1] / image.height)
-    view = resize(image, (round(image.width * shrink), round(image.height * shrink))).copy()
+    height, width = image.shape[:2]
+    shrink = min(size[0] / width, size[1] / height)
+    view = resize(image, (round(width * shrink), round(height * shrink))).copy()
     crop = arrays.get("crop", {})
     boxes = crop["box"][crop["frame"] == frame] if crop else np.empty((0, 4))
     people = crop["person"][crop["person_frame"] == frame] if "person" in crop else np.empty((0, 5))
@@ -93,7 +93,8 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
     corner = (size[0] + 6, 2 * LINE_PX)
     if len(boxes) and not absent:
         side = manifest.settings["input_px"]
-        seen = cv2.resize(resize(image.crop(tuple(np.rint(boxes[0] * scale))), (side, side)), (INPUT_PX, INPUT_PX))
+        left, top, right, _ = np.rint(boxes[0] * scale).astype(int).tolist()
+        seen = cv2.resize(resize(square(image, left, top, right - left), (side, side)), (INPUT_PX, INPUT_PX))
         tile[corner[1] :, corner[0] :][:INPUT_PX, :INPUT_PX] = seen
     else:
         _write(tile, absent or "no crop at this frame", corner[0] + 10, corner[1] + INPUT_PX // 2)
@@ -101,9 +102,7 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
     return tile
 
 
-def _frame_image(
-    manifest: Manifest, dataset: Dataset, clip: str, frame: int, length: int
-) -> tuple[Image.Image, float, str]:
+def _frame_image(manifest: Manifest, dataset: Dataset, clip: str, frame: int, length: int) -> tuple[Array, float, str]:
     """The frame and its scale; or a blank one, and why."""
     files, absent = manifest.clips[clip]["files"], "no video"
     if "video" in files:
@@ -115,7 +114,7 @@ def _frame_image(
             absent = "damaged video"
         except SourceGoneError:
             absent = "the video has gone"
-    return Image.new("RGB", dataset.frame_size or BLANK_SIZE, (64, 64, 64)), 1.0, absent
+    return np.full((*(dataset.frame_size or BLANK_SIZE)[::-1], 3), 64, np.uint8), 1.0, absent
 
 
 def _draw_bodies(

@@ -9,11 +9,11 @@ from .network import Network
 from .video import Video
 
 
-def resize(image: Image.Image, size: tuple[int, int]) -> Array:
-    """Bilinear with antialiasing, as (height, width, 3) bytes."""
-    if image.size == (3 * size[0], 3 * size[1]) and image.mode == "RGBX" and min(size) > 1:
-        return _third(cv2.transpose(_third(cv2.transpose(np.asarray(image)))))[..., :3]
-    return np.asarray(image.resize(size, Image.Resampling.BILINEAR))[..., :3]
+def resize(image: Array, size: tuple[int, int]) -> Array:
+    """RGB or RGBX to (height, width, 3) bytes, bilinear with antialiasing."""
+    if image.shape[:2] == (3 * size[1], 3 * size[0]):
+        return _third(cv2.transpose(_third(cv2.transpose(image))))[..., :3]
+    return np.asarray(Image.fromarray(image[..., :3]).resize(size, Image.Resampling.BILINEAR))
 
 
 def _third(image: Array) -> Array:

@@ -23,7 +23,7 @@ def find_people(detector: Network, video: Video, frames: Array) -> Iterator[Arra
 
     def letterbox(frame: av.VideoFrame) -> Array:
         image = np.full((outer[1], outer[0], 3), PADDING, np.uint8)
-        image[top : top + height, left : left + width] = np.asarray(video.image(frame, (width, height)))[..., :3]
+        image[top : top + height, left : left + width] = video.image(frame, (width, height))[..., :3]
         return image
 
     for candidates in detector.map(letterbox, video.frames(frames)):

@@ -12,7 +12,6 @@ from typing import IO, Any
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
-from PIL import Image
 
 from ...cache.shard import Array
 from ..datasets import Dataset
@@ -79,12 +78,11 @@ class Video:
         if abs(shown - self._length) > self._spare * whole or decoded <= last:
             raise self._file.damaged(f"the video has {shown} frames and its skeleton {self._length}")
 
-    def image(self, frame: av.VideoFrame, size: tuple[int, int] | None = None) -> Image.Image:
-        """A frame as upright RGBX, scaled to `size` if given. May be called from any thread."""
-        image = self._convert(frame, *self._turned(size or self.size))
-        return image.rotate(self._degrees, expand=True) if self._degrees else image
+    def image(self, frame: av.VideoFrame, size: tuple[int, int] | None = None) -> Array:
+        """A frame as upright RGBX bytes, scaled to `size` if given. May be called from any thread."""
+        return np.rot90(self._convert(frame, *self._turned(size or self.size)), self._degrees // 90)
 
-    def cut(self, frame: av.VideoFrame, box: Array) -> Image.Image:
+    def cut(self, frame: av.VideoFrame, box: Array) -> Array:
         """The square `box` of a frame, black outside it. Converts little more than those pixels to RGB."""
         left, top = np.rint(box[:2] * self.scale).astype(int).tolist()
         side = max(round((box[2] - box[0]) * self.scale), 1)
@@ -93,19 +91,17 @@ class Video:
             min(start + side + -(start + side) % ALIGN, end) for start, end in zip((left, top), self.size, strict=True)
         )
         if frame.format.name != "yuv420p" or self._degrees or x1 <= x0 or y1 <= y0 or x1 % 2 or y1 % 2:
-            return self.image(frame).crop((left, top, left + side, top + side))
+            return square(self.image(frame), left, top, side)
         part = av.VideoFrame(x1 - x0, y1 - y0, "yuv420p")
         part.colorspace, part.color_range = frame.colorspace, frame.color_range
         for whole, small, step in zip(frame.planes, part.planes, (1, 2, 2), strict=True):
             _rows(small)[:, : small.width] = _rows(whole)[y0 // step : y1 // step, x0 // step : x1 // step]
-        return self._convert(part, part.width, part.height).crop(
-            (left - x0, top - y0, left - x0 + side, top - y0 + side)
-        )
+        return square(self._convert(part, part.width, part.height), left - x0, top - y0, side)
 
-    def _convert(self, frame: av.VideoFrame, width: int, height: int) -> Image.Image:
+    def _convert(self, frame: av.VideoFrame, width: int, height: int) -> Array:
         converter = vars(self._converters).setdefault("own", VideoReformatter())
         plane = converter.reformat(frame, width, height, "rgb0", threads=1).planes[0]
-        return Image.frombuffer("RGBX", (width, height), plane, "raw", "RGBX", plane.line_size, 1)
+        return _rows(plane)[:, : 4 * width].reshape(height, width, 4)
 
     def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
         return (size[1], size[0]) if self._degrees % 180 else size
@@ -123,6 +119,16 @@ class Video:
                 yield container, stream
         except (av.FFmpegError, OSError) as error:
             raise self._file.damaged(f"the video cannot be decoded ({error.strerror})") from None
+
+
+def square(image: Array, left: int, top: int, side: int) -> Array:
+    """That part of `image`, black where it lies outside. A view, where none does."""
+    inside = image[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
+    if inside.shape[:2] == (side, side):
+        return inside
+    padded = np.zeros((side, side, image.shape[2]), np.uint8)
+    padded[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return padded
 
 
 def _rows(plane: Any) -> Array:
