@@ -1,6 +1,7 @@
 """Images and poses line up, and no feature from a wrong frame is stored."""
 
 import io
+import platform
 from dataclasses import dataclass
 
 import av
@@ -215,3 +216,27 @@ def test_the_fast_cut_and_resize_equal_the_plain_ones_to_the_bit(corner):
     box = (*corner, corner[0] + 900, corner[1] + 900)
     expected = frame.to_image().crop(box).resize((300, 300), Image.Resampling.BILINEAR)
     np.testing.assert_array_equal(resize(video.cut(frame, np.array(box)), (300, 300)), expected)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="onnxruntime blocks channels only on x86")
+def test_tuning_moves_the_gates_and_keeps_the_output():
+    import onnxruntime
+    import timm
+    import torch
+
+    from posecast.pipeline.vision.network import _convert
+    from posecast.pipeline.vision.tuning import tune
+
+    class Gated(torch.nn.Sequential):
+        size, weights_sha256 = (32, 32), ""
+
+        def forward(self, images):
+            return super().forward(images.permute(0, 3, 1, 2) / 255)
+
+    torch.manual_seed(0)
+    nn, gate = torch.nn, timm.layers.SEModule(32, rd_channels=16)
+    model = Gated(nn.Conv2d(3, 32, 3), nn.SiLU(), gate, nn.Conv2d(32, 16, 1)).eval()
+    tuned, image = tune(_convert(model)), torch.randint(255, (1, 32, 32, 3), dtype=torch.uint8)
+    assert b"/gated" in tuned
+    (output,) = onnxruntime.InferenceSession(tuned).run(None, {"images": image.numpy()})
+    np.testing.assert_allclose(output, model(image).detach(), atol=1e-5)

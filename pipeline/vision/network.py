@@ -5,6 +5,7 @@ jobs need not import torch. On CUDA it is torch, in batches.
 """
 
 import logging
+import re
 import shutil
 import threading
 import warnings
@@ -22,7 +23,7 @@ import numpy as np
 from ...cache import PosecastError
 from ...cache.files import write_atomically
 from ...cache.settings import resolve_device
-from ...cache.shard import Array
+from ...cache.shard import Array, fingerprint
 from ..stage import Machine
 from .weights import converted_path, detector_file, detector_identity, encoder_identity
 
@@ -81,7 +82,7 @@ class Network:
             return
         path = converted_path(identity)
         if path.exists():
-            self._use_onnx(path.read_bytes(), path)
+            self._use_onnx(_tuned(path), path)
             return
         module = build().eval()
         log.info("converting the network for onnxruntime, once")
@@ -94,6 +95,7 @@ class Network:
             return
         with suppress(PosecastError):  # a read-only home folder only costs converting again
             write_atomically(path, converted)
+            self._use_onnx(_tuned(path), path)
 
     def map(self, prepare: Callable[[Item], Array], items: Iterable[Item]) -> Iterator[Array]:
         """The output for each item, in order. `prepare` makes the input image, on the workers."""
@@ -140,6 +142,25 @@ class Network:
                 return np.asarray(module(torch.from_numpy(images).to(device)).cpu())
 
         self.size, self.weights_sha256, self._batch, self._run = module.size, module.weights_sha256, batch, run
+
+
+def _tuned(path: Path) -> bytes:
+    """The network at `path`, fitted to this kind of processor. A cluster's nodes may share the folder."""
+    import onnxruntime
+
+    cpu = Path("/proc/cpuinfo")
+    flags = re.search(r"^flags.*", cpu.read_text(), re.MULTILINE) if cpu.exists() else None
+    if not flags:
+        return path.read_bytes()
+    tuned = path.with_suffix(f".{fingerprint(flags[0], onnxruntime.__version__, path.stat().st_mtime_ns)}.onnx")
+    if not tuned.exists():
+        from .tuning import tune
+
+        try:
+            write_atomically(tuned, tune(path.read_bytes()))
+        except Exception:  # onnxruntime's inner layout is no contract, and the folder may be read-only
+            return path.read_bytes()
+    return tuned.read_bytes()
 
 
 def _choose_device(asked: str) -> str:
