@@ -92,7 +92,7 @@ def list_orphans(manifest: Manifest) -> list[str]:
     return [
         str(Copy(*file["copies"][0]))
         for clip in manifest.clips.values()
-        if clip["shard"] is not None and "skeleton" not in clip["files"]
+        if "skeleton" not in clip["files"]
         for file in clip["files"].values()
     ]
 

@@ -5,6 +5,7 @@ import io
 import os
 import zipfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import made
 import numpy as np
@@ -67,7 +68,12 @@ def only(arrays, clip):
 
 @pytest.mark.parametrize("pack", [write, write_zip, write_7z])
 def test_any_layout_gives_the_same_shards(kind, clean, cli, raw, cache, monkeypatch, pack):
-    junk = {"README.txt": b"hello", "list.lst": b"a\n", ".DS_Store": b"\0", f"__MACOSX/._{kind.names[0]}": b"\0\5"}
+    junk = {
+        "README.txt": b"hello",
+        "list.lst": b"a\n",
+        ".DS_Store": b"\0",
+        f"__MACOSX/._{Path(kind.names[0]).name}": b"\0\5",
+    }
     files = {f"two words/déjà/{name}": content for name, content in kind.files().items()} | junk
     pack(raw / "für mich" / {write: "folder", write_zip: "a.zip", write_7z: "a.7z"}[pack], files)
     monkeypatch.chdir(raw)
