@@ -1,11 +1,12 @@
 """Writing files so that a kill or a second writer never leaves half of one."""
 
+import fcntl
 import os
 import socket
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from .errors import PosecastError
@@ -57,3 +58,17 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
                 temporary.replace(path)
             finally:
                 temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, busy: str | None = None) -> Iterator[None]:
+    """Hold the lock file `path`, on file systems that can lock. With the message `busy`, do not wait for it."""
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context(path.open("a")), fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
+        except BlockingIOError:
+            raise PosecastError(busy) from None
+        except OSError:
+            pass
+        yield

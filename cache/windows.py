@@ -3,7 +3,7 @@
 import operator
 import os
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,16 +39,42 @@ class Windows:
         with_features: bool = False,
         partial: bool = False,
     ) -> None:
+        self._open(Manifest.open(cache, dataset, name), split, observed, future, with_features, partial)
+
+    @classmethod
+    def of(
+        cls,
+        manifest: Manifest,
+        split: str,
+        *,
+        observed: int | None = None,
+        future: int | None = None,
+        with_features: bool = False,
+        partial: bool = False,
+    ) -> Self:
+        """From a manifest that is open already; that of a whole dataset takes a second to read."""
+        windows = cls.__new__(cls)
+        windows._open(manifest, split, observed, future, with_features, partial)
+        return windows
+
+    def _open(
+        self,
+        manifest: Manifest,
+        split: str,
+        observed: int | None,
+        future: int | None,
+        with_features: bool,
+        partial: bool,
+    ) -> None:
         if split not in SPLITS:
             raise SettingsError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
-        manifest = Manifest.open(cache, dataset, name)
         if with_features and "features" not in manifest.stages:
-            raise SettingsError(f"{dataset} has no images, so it has no features")
+            raise SettingsError(f"{manifest.dataset} has no images, so it has no features")
         self.window = WindowSettings(
             observed=manifest.settings["observed"] if observed is None else operator.index(observed),
             future=manifest.settings["future"] if future is None else operator.index(future),
         )
-        self.folder, self.dataset, self.split = manifest.folder, dataset, split
+        self.folder, self.dataset, self.split = manifest.folder, manifest.dataset, split
         self.skeleton, self.fps, self.actions = manifest.skeleton, manifest.fps, manifest.actions
         self.with_features, self.scoring = with_features, manifest.scoring
         self.encoder: dict[str, Any] | None = None  # how the features were made

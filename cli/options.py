@@ -1,6 +1,7 @@
 """Options that commands share, and flags made from settings."""
 
 import json
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -62,4 +63,6 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def show(result: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], str]) -> None:
+    if os.environ.get("RANK", "0") != "0" and "LOCAL_RANK" in os.environ:  # under torchrun one process speaks
+        return
     click.echo(json.dumps(result) if as_json else as_text(result).encode(errors="replace").decode())

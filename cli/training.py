@@ -9,11 +9,18 @@ from ..cache.manifest import SPLITS
 from ..pipeline.stage import Machine
 from ..train.models import ZERO_VELOCITY
 from ..train.protocols import PROTOCOLS
-from ..train.settings import TrainSettings
+from ..train.settings import PRECISIONS, TrainSettings
 from . import options, scores
 from .recipe import read_recipe, recipe_settings
 
-device = options.settings(Machine, only=("device",))
+device = options.combine(
+    options.settings(Machine, only=("device",)),
+    click.option(
+        "--precision",
+        type=click.Choice(PRECISIONS),
+        help="Of the inner matrix products; auto is bfloat16 where the hardware has it.  [default: auto]",
+    ),
+)
 
 
 @click.command(epilog="Example: posecast train ntu --model msr-gcn --iaa p1 --out runs/gated")

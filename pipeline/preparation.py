@@ -1,16 +1,15 @@
 """A preparation from start to end: settle its settings, scan its sources, run its stages."""
 
-import fcntl
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..cache import PosecastError
 from ..cache.errors import DamagedShardError, SettingsError
+from ..cache.files import locked
 from ..cache.manifest import DEFAULT_NAME, Manifest, StageEntry, preparation_folder
 from ..cache.settings import Settings, WindowSettings, flag, setting
 from ..cache.shard import fingerprint
@@ -68,7 +67,7 @@ def prepare(
 
     machine = Machine(jobs=jobs, device=device)
     folder = preparation_folder(cache, dataset, name)
-    with _locked(folder):
+    with locked(folder.parent / ".lock"):  # or two jobs could each drop the other's sources
         manifest, stages = plan(cache, dataset, raw, name, settings, machine, only=stage)
         manifest.save()
 
@@ -166,13 +165,3 @@ def _stage_entry(manifest: Manifest, members: dict[str, list[str]], name: str, s
             marks = {clip: [file["fingerprint"] for file in held.values()] for clip, held in files.items()}
             shards[shard] = fingerprint(dict(stage.extent), marks)
     return StageEntry(folder=f"{name}-{key}", reads=list(stage.reads), shards=shards)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Keep two jobs from each dropping the other's sources, on file systems that can lock."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context((folder.parent / ".lock").open("a")), fcntl.LOCK_EX)
-        yield

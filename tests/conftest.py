@@ -71,3 +71,11 @@ def tiny_backbone(tmp_path_factory):
     path = tmp_path_factory.mktemp("backbone") / "tiny.safetensors"
     safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), path)
     return ["--backbone", "test_resnet", "--backbone-weights", str(path), "--input-px", "64"]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")

@@ -5,7 +5,7 @@ import torch
 from posecast.pipeline.datasets import kinect
 from posecast.train.models import MODELS, model_class
 from posecast.train.models.gate import ImageGate
-from posecast.train.models.graph import Dropout, GraphConv, Norm
+from posecast.train.models.graph import GraphConv, Norm
 from posecast.train.models.inception import FILTERS, Inception
 from posecast.train.models.model import distances
 from posecast.train.models.trajectories import Cosines, dct_matrix
@@ -108,16 +108,6 @@ def test_graph_convolution_and_norm():
     torch.testing.assert_close(conv(h), conv.adjacency @ h @ conv.weight.T + conv.bias)
     assert 0.2 < max(p.abs().max() for p in conv.parameters()) <= 0.25
     torch.testing.assert_close(Norm(12)(h), (h - h.mean(0)) / (h.var(0, correction=0) + 1e-5).sqrt())
-
-
-def test_dropout_has_the_rate_scale_and_independence_of_torchs():
-    torch.manual_seed(0)
-    dropout, ones = Dropout(0.2), torch.ones(401, 501)
-    first, second = dropout(ones), dropout(ones)
-    assert first.unique().tolist() == pytest.approx([0, 1.25], abs=1e-4)
-    assert (first == 0).float().mean() == pytest.approx(0.2, abs=0.005)
-    assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(0.04, abs=0.003)
-    assert dropout.eval()(ones).equal(ones)
 
 
 def test_the_gate_scales_each_feature_alike_for_all_nodes():

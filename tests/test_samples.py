@@ -190,8 +190,8 @@ def test_h36m_means(h36m, cache):
 def test_the_authors_simlpe_weights_give_their_errors(samples, h36m, cache):
     import torch
 
-    from posecast.train.batches import Batches
-    from posecast.train.evaluate import frame_errors, summarise
+    from posecast.cache.manifest import Manifest
+    from posecast.train.evaluate import Scorer, summarise
     from posecast.train.models.simlpe import SiMLPe
     from posecast.train.protocols import choose_windows
     from posecast.train.settings import TrainSettings
@@ -203,7 +203,8 @@ def test_the_authors_simlpe_weights_give_their_errors(samples, h36m, cache):
     model = SiMLPe(TrainSettings(observed=50, future=25), windows.skeleton).eval()
     model.load_state_dict({re.sub("|".join(names), lambda m: names[m[0]], k): v.squeeze() for k, v in theirs.items()})
     numbers = choose_windows(windows, "p256")
-    errors = frame_errors(model, Batches(windows, torch.device("cpu"), 0, images=False), numbers, 256)
+    scorer = Scorer(Manifest.open(cache, "h36m"), windows, numbers, torch.device("cpu"))
+    errors = scorer.measure(model, scorer.batches(None), 256)
     scores = summarise(errors, windows.index["action"][numbers], windows)
     print([round(scores["at_ms"][ms], 2) for ms in HORIZONS])
     assert [scores["at_ms"][ms] for ms in HORIZONS] == pytest.approx(

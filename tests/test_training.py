@@ -8,10 +8,10 @@ import torch
 from made import TRAIN, walk, write
 
 from posecast.cache import Windows
-from posecast.train import loop
 from posecast.train.batches import Batches
 from posecast.train.memory import free_bytes
-from posecast.train.run import Progress, Run
+from posecast.train.progress import Progress
+from posecast.train.run import Run
 from posecast.train.settings import TrainSettings, choose_settings, default_batch_size
 
 SMALL = ["--width", "16", "--blocks", "1", "--batch-size", "8", "--device", "cpu"]
@@ -127,21 +127,19 @@ def test_wrong_settings_name_their_flag(train, flags, message):
     assert message in train("run", *flags, status=2)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("room", [0, 2**30], ids=["mapped", "held"])
 def test_batches_equal_the_windows(train, cache, room, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
     windows = Windows(cache, "ntu", with_features=True)
     batches = Batches(windows, torch.device(device), room, images=True)
     assert bool(batches.held) == bool(room)
-    poses, images = batches.gather(torch.tensor([37, 0, 19], device=device))
+    poses, images = batches.gather(torch.tensor([37, 0, 19]))
     for number, pose, image in zip([37, 0, 19], poses.cpu(), images.cpu(), strict=True):
         np.testing.assert_array_equal(pose, np.concatenate([windows[number]["observed"], windows[number]["future"]]))
         np.testing.assert_array_equal(image, windows[number]["features"])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.cuda
 def test_a_cuda_run_resumes_and_scores_alike_on_the_cpu(train, cli, tmp_path):
     assert "on cuda" in train("run", "--iaa", "p1", "--iaa-layers", "1", "--epochs", "1")
     train("run", "--epochs", "2")
@@ -151,9 +149,9 @@ def test_a_cuda_run_resumes_and_scores_alike_on_the_cpu(train, cli, tmp_path):
 
 def test_the_plateau_schedule():
     settings, progress, rates = TrainSettings(), Progress(), []
-    while not loop.finished(settings, progress):
-        rates.append(loop.learning_rate(settings, progress))
-        loop.end_epoch(progress, 1.0)
+    while not progress.finished(settings):
+        rates.append(progress.learning_rate(settings))
+        progress.end_epoch(1.0)
     assert rates == pytest.approx([1e-3] * 6 + [1e-4] * 5 + [1e-5])
 
 
@@ -161,12 +159,12 @@ def test_published_recipes_apply_on_h36m_alone():
     window = {"observed": 10, "future": 25}
     traj = choose_settings("h36m", window, {"model": "traj-gcn"})
     assert (traj.batch_size, traj.dropout, traj.coefficients, traj.epochs) == (16, 0.5, 30, 50)
-    rates = [loop.learning_rate(traj, Progress(epoch=epoch)) for epoch in (0, 1, 49)]
+    rates = [Progress(epoch=epoch).learning_rate(traj) for epoch in (0, 1, 49)]
     assert rates == pytest.approx([5e-4, 4.8e-4, 1.802e-4], rel=1e-3)
     assert choose_settings("h36m", window, {"model": "traj-gcn", "future": 10}).coefficients == 15
     simlpe = choose_settings("h36m", window, {"model": "simlpe"})
     assert (simlpe.observed, simlpe.future, simlpe.steps) == (50, 10, 40_000)
-    assert loop.learning_rate(simlpe, Progress(step=30_000)) == pytest.approx(1e-5)
+    assert Progress(step=30_000).learning_rate(simlpe) == pytest.approx(1e-5)
     assert choose_settings("ntu", window, {"model": "traj-gcn"}) == TrainSettings(model="traj-gcn", **window)
 
 

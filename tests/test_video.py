@@ -173,13 +173,11 @@ def test_a_phone_video_is_turned_upright(cli, raw, encoder, tmp_path):
     assert expected[:40].mean() > 200
 
 
-@pytest.mark.parametrize("route", ["onnxruntime", "torch", "cuda"])
+@pytest.mark.parametrize("route", ["onnxruntime", "torch", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_features_equal_the_plain_computation(cli, raw, cache, tiny_backbone, monkeypatch, tmp_path, route):
     import timm
     import torch
 
-    if route == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
     if route == "torch":
         monkeypatch.setenv("POSECAST_MODELS", str(tmp_path))
         monkeypatch.setattr(torch.onnx, "export", None)

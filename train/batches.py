@@ -29,6 +29,7 @@ class Batches:
         return len(self.windows)
 
     def gather(self, numbers: Tensor) -> Batch:
+        """`numbers` are on the host. Nothing here waits for the device."""
         poses = self._poses.take(numbers)
         images = self._images.take(numbers)[:, 0].float() if self._images else None
         return self.windows.skeleton.centre(poses, self.windows.window.observed - 1), images
@@ -36,7 +37,7 @@ class Batches:
     def in_order(self, size: int, numbers: Tensor | None = None) -> Iterator[Batch]:
         """All windows, or those in `numbers`."""
         numbers = torch.arange(len(self)) if numbers is None else numbers
-        return map(self.gather, numbers.to(self.device).split(size))
+        return map(self.gather, numbers.split(size) if len(numbers) else ())
 
 
 class _Gatherer:
@@ -45,13 +46,17 @@ class _Gatherer:
         self.held = rows.nbytes if rows.nbytes <= room else 0
         self.first = torch.from_numpy(first.copy())
         if self.held:
-            self.first, self.offsets = self.first.to(device), torch.arange(count, device=device)
+            self.offsets = torch.arange(count, device=device)
             self.data = torch.empty(rows.shape, dtype=getattr(torch, rows.dtype.name), device=device)
             for start, piece in rows.pieces():
                 self.data[start : start + len(piece)] = torch.from_numpy(piece)
 
     def take(self, numbers: Tensor) -> Tensor:
+        first = self.first[numbers]
         if self.held:
-            rows = self.first[numbers, None] + self.offsets
+            rows = self._upload(first)[:, None] + self.offsets
             return self.data.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-        return torch.from_numpy(self.rows.take(self.first[numbers.cpu()].numpy(), self.count)).to(self.device)
+        return self._upload(torch.from_numpy(self.rows.take(first.numpy(), self.count)))
+
+    def _upload(self, tensor: Tensor) -> Tensor:
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor

@@ -27,11 +27,13 @@ def free_bytes(device: torch.device) -> int:
     return int(min([psutil.virtual_memory().available, *(limit - used for limit in _job_limits())]))
 
 
-def check_step_fits(model: Model, joints: int, image_size: int, batch_size: int, free: int, device: str) -> int:
-    """The bytes that training needs besides its data. `model` is on the meta device, so nothing is allocated."""
+def check_step_fits(
+    model: Model, joints: int, image_size: int, batch_size: int, free: int, device: str, processes: int
+) -> int:
+    """The bytes that each process needs besides its data. `model` is on the meta device, so nothing is allocated."""
     fixed = COPIES_OF_WEIGHTS[device] * sum(p.nbytes for p in model.parameters())
     kept = [_kept_for_backward(model, windows, joints, image_size) for windows in (2, 4)]
-    each = int(WORKSPACE * (kept[1] - kept[0]) / 2)
+    each = int(WORKSPACE * (kept[1] - kept[0]) / 2 / processes)
     needed = fixed + batch_size * each
     if needed <= free:
         return needed

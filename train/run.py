@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,23 +16,11 @@ from ..cache.files import write_atomically, writing
 from ..cache.shard import check_format, checksum
 from .models import model_class
 from .models.model import Model
+from .progress import Progress
 from .settings import TrainSettings
 
 FORMAT = 1
 BEST, CHECKPOINT = "best.safetensors", "checkpoint.safetensors"
-
-
-@dataclass(kw_only=True)
-class Progress:
-    epoch: int = 0  # epochs finished
-    batch: int = 0  # batches finished in the next one
-    step: int = 0
-    loss_sum: float = 0.0  # over those batches
-    best_loss: float | None = None  # the lowest validation loss at the end of an epoch
-    stalls: int = 0  # epochs since then
-    cuts: int = 0  # of the rate, by the plateau schedule
-    seconds: float = 0.0
-    history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +52,12 @@ class Run:
         stored = {key: value for key, value in asdict(self).items() if key != "folder"}
         write_atomically(self.folder / "run.json", json.dumps({"format": FORMAT} | stored, indent=1).encode())
 
+    def require_same_body(self, skeleton: Skeleton, fps: float) -> None:
+        if (self.skeleton.joints, self.skeleton.root, self.fps) != (skeleton.joints, skeleton.root, fps):
+            raise PosecastError(
+                f"{self.folder} was trained on {self.dataset}, which has another skeleton or frame rate"
+            )
+
     def new_model(self, future: int | None = None) -> Model:
         settings = replace(self.settings, future=future or self.settings.future)
         return model_class(settings.model)(settings, self.skeleton, self.image_size)
@@ -82,8 +76,7 @@ class Run:
         if not last.exists() or not best.exists():
             return last if last.exists() else best
         progress = _read(last, None)[1]
-        latest: dict[str, Any] = progress.history[-1] if progress.history else {"step": None}
-        better = latest["step"] == progress.step and latest["val_loss"] < (progress.best_loss or 0)
+        better = progress.is_validated and progress.history[-1]["val_loss"] < (progress.best_loss or 0)
         return last if better or self.settings.keep == "last" else best
 
     def epoch_weights(self) -> list[Path]:

@@ -10,6 +10,7 @@ from .models import MODELS, ZERO_VELOCITY, model_class
 
 SHAPE_OPTIONS = ("iaa", "width", "blocks", "coefficients", "residual")
 LENGTH_OPTIONS = ("epochs", "steps")  # the only ones that may change when a run is resumed
+PRECISIONS = ("auto", "float32", "bfloat16")
 BEST_MODEL = {"h36m": "simlpe"}
 PUBLISHED_RECIPES = ("h36m",)  # datasets on which each model is trained as its authors did
 

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,21 +12,20 @@ import torch
 
 from ..cache import PosecastError, Windows
 from ..cache.errors import SettingsError
+from ..cache.files import locked
 from ..cache.manifest import DEFAULT_NAME, Manifest
-from ..cache.settings import flag, resolve_device
+from ..cache.settings import flag
 from ..cache.shard import fingerprint
 from .batches import Batches
 from .clock import Clock
 from .loop import fit
 from .memory import GB, check_step_fits, free_bytes
-from .run import Progress, Run
+from .progress import Progress
+from .run import Run
 from .settings import LENGTH_OPTIONS, TrainSettings, choose_settings, default_batch_size
+from .team import Team, join_team
 
 log = logging.getLogger(__name__)
-
-
-def choose_device(asked: str) -> torch.device:
-    return torch.device(resolve_device(asked, torch.cuda.device_count() if torch.cuda.is_available() else 0))
 
 
 def train(
@@ -35,67 +36,83 @@ def train(
     name: str = DEFAULT_NAME,
     minutes: float | None = None,
     device: str = "auto",
+    precision: str = "auto",
     partial: bool = False,
     **given: Any,
 ) -> Progress:
     """Train into the folder `out`, or resume the run that is there. `given` are fields of `TrainSettings`."""
-    clock, on = Clock(minutes), choose_device(device)
-    manifest = Manifest.open(cache, dataset, name)
-    earlier = Run.open(out) if Path(out, "run.json").exists() else None
-    settings = _resumed(earlier, given) if earlier else choose_settings(dataset, manifest.settings, given)
-
-    window = {"observed": settings.observed, "future": settings.future}
-    splits = [
-        Windows(cache, dataset, split, name=name, with_features=settings.with_features, partial=partial, **window)
-        for split in ("train", "val")
-    ]
-    training, validation = splits
-    training.require_some(2)  # batch norm needs two
-    validation.require_some()
-    batch_size = settings.batch_size or default_batch_size(dataset, on.type == "cuda", len(training))
-    run = Run(
-        folder=Path(out),
-        settings=replace(settings, batch_size=batch_size),
-        dataset=dataset,
-        skeleton=manifest.skeleton,
-        fps=manifest.fps,
-        preparation=manifest.settings,
-        encoder=training.encoder,
-        image_size=training.features.shape[1] if settings.iaa else 0,
-        fingerprint=fingerprint([windows.fingerprint for windows in splits]),
-    )
-    if earlier and earlier.fingerprint != run.fingerprint:
-        raise PosecastError(
-            f"{out} was trained on other windows than {manifest.folder} holds now: "
-            "restore that preparation, or choose a new --out"
+    clock = Clock(minutes)
+    with join_team(device) as (team, on):
+        manifest = Manifest.open(cache, dataset, name)
+        earlier = Run.open(out) if Path(out, "run.json").exists() else None
+        settings = resumed(earlier, given) if earlier else choose_settings(dataset, manifest.settings, given)
+        training, validation = learning_windows(manifest, settings, partial)
+        training.require_some(2 * team.size)  # batch norm needs two
+        validation.require_some()
+        batch_size = settings.batch_size or default_batch_size(dataset, on.type == "cuda", len(training))
+        if batch_size < 2 * team.size:
+            raise SettingsError(f"--batch-size is shared by {team.size} processes: give at least {2 * team.size}")
+        run = Run(
+            folder=Path(out),
+            settings=replace(settings, batch_size=batch_size),
+            dataset=dataset,
+            skeleton=manifest.skeleton,
+            fps=manifest.fps,
+            preparation=manifest.settings,
+            encoder=training.encoder,
+            image_size=training.features.shape[1] if settings.iaa else 0,
+            fingerprint=fingerprint([training.fingerprint, validation.fingerprint]),
         )
-
-    with torch.device("meta"):
-        outline = run.new_model()
-    free = free_bytes(on)
-    step_size = min(batch_size, len(training))
-    needed = check_step_fits(outline, len(run.skeleton.joints), run.image_size, step_size, free, on.type)
-    room = int(0.8 * (free - needed))
-    train_batches = Batches(training, on, room, images=bool(settings.iaa))
-    val_batches = Batches(validation, on, room - train_batches.held, images=bool(settings.iaa))
-
-    log.info("settings: %s", " ".join(f"{k}={v}" for k, v in asdict(run.settings).items() if v is not None))
-    log.info(
-        "%s parameters; %s training and %s validation windows; about %.1f of %.1f GB free on %s",
-        *(f"{count:,}" for count in (sum(p.numel() for p in outline.parameters()), *map(len, splits))),
-        (needed + train_batches.held + val_batches.held) / GB,
-        free / GB,
-        on,
-    )
-    run.save()
-    with clock.stopping_on_signals():
-        progress = fit(run, train_batches, val_batches, clock)
-    if clock.signalled:  # saved; whatever was to follow this run must not start
+        if earlier and earlier.fingerprint != run.fingerprint:
+            raise PosecastError(
+                f"{out} was trained on other windows than {manifest.folder} holds now: "
+                "restore that preparation, or choose a new --out"
+            )
+        batches = _load(run, training, validation, on, team)
+        busy = f"another job is training {out}: wait for it, or choose a new --out"
+        with locked(run.folder / ".lock", busy) if team.leads else nullcontext(), clock.stopping_on_signals():
+            if team.leads:
+                run.save()
+            progress = fit(run, *batches, clock, team, precision)
+    if clock.signalled or clock.seen.signalled:  # saved; whatever was to follow this run must not start
         raise KeyboardInterrupt
     return progress
 
 
-def _resumed(run: Run, given: dict[str, Any]) -> TrainSettings:
+def learning_windows(manifest: Manifest, settings: TrainSettings, partial: bool = False) -> tuple[Windows, Windows]:
+    """The training and the validation windows of a run with these settings."""
+    wanted: dict[str, Any] = {key: getattr(settings, key) for key in ("observed", "future", "with_features")}
+    return Windows.of(manifest, "train", partial=partial, **wanted), Windows.of(
+        manifest, "val", partial=partial, **wanted
+    )
+
+
+def _load(run: Run, training: Windows, validation: Windows, on: torch.device, team: Team) -> tuple[Batches, Batches]:
+    """Check that a step fits in memory, hold what else fits, and say what is about to run."""
+    assert run.settings.batch_size
+    with torch.device("meta"):
+        outline = run.new_model()
+    free = free_bytes(on) // (team.size if on.type == "cpu" else 1)
+    step_size = min(run.settings.batch_size, len(training))
+    needed = check_step_fits(outline, len(run.skeleton.joints), run.image_size, step_size, free, on.type, team.size)
+    room = int(0.8 * (free - needed))
+    train_batches = Batches(training, on, room, images=bool(run.image_size))
+    val_batches = Batches(validation, on, room - train_batches.held, images=bool(run.image_size))
+
+    log.info("settings: %s", " ".join(f"{k}={v}" for k, v in asdict(run.settings).items() if v is not None))
+    log.info(
+        "%s parameters; %s training and %s validation windows; about %.1f of %.1f GB free on %s%s",
+        *(f"{count:,}" for count in (sum(p.numel() for p in outline.parameters()), len(training), len(validation))),
+        (needed + train_batches.held + val_batches.held) / GB,
+        free / GB,
+        on,
+        f", in each of {team.size} processes" if team.size > 1 else "",
+    )
+    return train_batches, val_batches
+
+
+def resumed(run: Run, given: Mapping[str, Any]) -> TrainSettings:
+    """The settings that `run` goes on with."""
     stored = asdict(run.settings)
     for key, value in given.items():
         if key not in LENGTH_OPTIONS and (key not in stored or value != stored[key]):

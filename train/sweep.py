@@ -12,9 +12,10 @@ from typing import Any, Self
 from ..cache.errors import SettingsError
 from ..cache.manifest import DEFAULT_NAME, Manifest
 from .evaluate import evaluate
+from .progress import Progress
 from .protocols import PROTOCOLS
 from .published import published_figures
-from .run import Progress, Run
+from .run import Run
 from .settings import choose_settings
 from .start import train
 
@@ -51,6 +52,7 @@ def sweep(
     name: str = DEFAULT_NAME,
     minutes: float | None = None,
     device: str = "auto",
+    precision: str = "auto",
     **settings: Any,
 ) -> dict[str, Any]:
     """The JSON of `posecast sweep`. `settings` apply to every run."""
@@ -75,11 +77,27 @@ def sweep(
     for point in points:
         folder = out / (",".join(f"{key}={value}" for key, value in point.items()) or "plain")
         log.info("%s", folder)
-        progress = train(cache, plan.dataset, folder, name=name, minutes=minutes, device=device, **settings | point)
+        progress = train(
+            cache,
+            plan.dataset,
+            folder,
+            name=name,
+            minutes=minutes,
+            device=device,
+            precision=precision,
+            **settings | point,
+        )
         run = Run.open(folder)
         last_epochs = bool(run.epoch_weights())
         scores = evaluate(
-            cache, plan.dataset, folder, name=name, protocol=plan.protocol, last_epochs=last_epochs, device=device
+            cache,
+            plan.dataset,
+            folder,
+            name=name,
+            protocol=plan.protocol,
+            last_epochs=last_epochs,
+            device=device,
+            precision=precision,
         )
         runs.append(_compare(plan, run, progress, scores))
     return {"dataset": plan.dataset, "runs": runs}

@@ -25,7 +25,7 @@ class ImageGate(nn.Module):
     def forward(self, tap: str, h: Tensor, image: Tensor | None) -> Tensor:
         if tap != self.tap:
             return h
-        attention = torch.sigmoid(self.of_pose(h.flatten(1)) + self.of_image(image))
+        attention = torch.sigmoid(self.of_pose(h.flatten(1)) + self.of_image(image)).to(h.dtype)
         return h * (1 + attention[:, None])
 
 

@@ -1,8 +1,8 @@
 """Graph convolutions and the blocks made of them. Activations are (batch, nodes, features)."""
 
 from collections.abc import Callable
+from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -38,31 +38,33 @@ class Norm(nn.BatchNorm1d):
         return super().forward(input.flatten(1)).view(input.shape)
 
 
-class Dropout(nn.Dropout):
-    """On a CPU, torch draws its mask so slowly that it costs a third of a step. This uses 16 raw bits a value."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and self.p and input.is_cpu):
-            return super().forward(input)
-        dropped = round(self.p * 2**16)
-        seed = int(torch.randint(2**62, ()))  # so torch's generator is the only state to seed and save
-        bits = np.random.SFC64(seed).random_raw(input.numel() // 4 + 1).view(np.int16)[: input.numel()]
-        mask = torch.from_numpy(bits).view(input.shape).to(input.dtype).ge_(dropped - 2**15)
-        return input * mask.mul_(2**16 / (2**16 - dropped))
-
-
-def layer(transform: nn.Module, nodes: int, width: int, activation: Activation, dropout: float) -> nn.Sequential:
+class Layer(nn.Sequential):
     """`transform`, whose output is (nodes, width), then batch norm, activation and dropout."""
-    return nn.Sequential(transform, Norm(nodes * width), activation(), Dropout(dropout))
+
+    fused = False  # set by `speed.accelerate`
+
+    def __init__(self, transform: nn.Module, nodes: int, width: int, activation: Activation, dropout: float) -> None:
+        super().__init__(transform, Norm(nodes * width), activation(), nn.Dropout(dropout))
+        self.size = nodes * width
+
+    def forward(self, input: Tensor, skip: Tensor | None = None) -> Tensor:
+        """`skip` is added to the result."""
+        transform, norm, activation, dropout = self
+        y = transform(input)
+        if self.fused:
+            from .fused import finish_layer
+
+            return finish_layer(y, skip, norm, activation, cast(float, dropout.p))
+        h = dropout(activation(norm(y)))
+        return h if skip is None else skip + h
 
 
-class Residual(nn.Sequential):
+class Block(nn.Sequential):
+    """Two graph layers, added to their input."""
+
+    def __init__(self, nodes: int, width: int, activation: Activation, dropout: float) -> None:
+        super().__init__(*(Layer(GraphConv(nodes, width, width), nodes, width, activation, dropout) for _ in range(2)))
+
     def forward(self, input: Tensor) -> Tensor:
-        change = input
-        for module in self:
-            change = module(change)
-        return input + change
-
-
-def block(nodes: int, width: int, activation: Activation, dropout: float) -> Residual:
-    return Residual(*(layer(GraphConv(nodes, width, width), nodes, width, activation, dropout) for _ in range(2)))
+        first, second = self
+        return second(first(input), skip=input)

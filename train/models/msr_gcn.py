@@ -11,7 +11,7 @@ from ...cache import Skeleton
 from ...cache.errors import SettingsError
 from ..settings import TrainSettings
 from .gate import ImageGate
-from .graph import GraphConv, Residual, block, layer, mix_nodes, uniform
+from .graph import Block, GraphConv, Layer, mix_nodes, uniform
 from .model import Model, distances
 from .trajectories import Cosines
 
@@ -27,6 +27,13 @@ class NodeMix(nn.Module):
 
     def forward(self, h: Tensor) -> Tensor:
         return mix_nodes(self.weight, h) + self.bias
+
+
+class Stack(nn.Sequential):
+    """Blocks in sequence, added to their input once more."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)  # type: ignore[no-untyped-call]
 
 
 class MSRGCN(Model):
@@ -48,10 +55,10 @@ class MSRGCN(Model):
         k = [self.nodes, *(3 * joints for joints in self.coarse_joints)]  # nodes at each scale
         f = [settings.width or width for width in WIDTHS]  # features at each scale
         leaky = partial(nn.LeakyReLU, 0.2)
-        unit = partial(layer, activation=leaky, dropout=settings.dropout)
+        unit = partial(Layer, activation=leaky, dropout=settings.dropout)
 
-        def stack(s: int, blocks: int) -> Residual:
-            return Residual(*(block(k[s], f[s], leaky, settings.dropout) for _ in range(blocks)))
+        def stack(s: int, blocks: int) -> Stack:
+            return Stack(*(Block(k[s], f[s], leaky, settings.dropout) for _ in range(blocks)))
 
         def down(s: int) -> nn.Sequential:
             fewer = unit(NodeMix(k[s - 1], k[s]), k[s], f[s - 1])

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ..settings import TrainSettings
 from .gate import ImageGate
-from .graph import block
+from .graph import Block
 from .model import Model, distances
 
 
@@ -16,7 +16,7 @@ class Trunk(nn.Module):
     def __init__(self, settings: TrainSettings, nodes: int, width: int, image_size: int) -> None:
         super().__init__()
         count = settings.blocks or 12
-        blocks = [block(nodes, width, nn.Tanh, settings.dropout) for _ in range(count)]
+        blocks = [Block(nodes, width, nn.Tanh, settings.dropout) for _ in range(count)]
         self.first, self.second = nn.Sequential(*blocks[: count // 2]), nn.Sequential(*blocks[count // 2 :])
         self.gate = ImageGate(settings, dict.fromkeys(("p1", "p2", "p3"), (nodes, width)), image_size)
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ...cache import Skeleton
 from ..settings import TrainSettings
-from .graph import GraphConv, layer
+from .graph import GraphConv, Layer
 from .tanh_gcn import TanhGCN, Trunk
 from .trajectories import Cosines
 
@@ -18,7 +18,7 @@ class TrajGCN(TanhGCN):
         super().__init__(settings, skeleton)
         nodes, width = self.nodes, settings.width or 256
         self.cosines = Cosines(self.observed, self.future, settings.coefficients)
-        self.entry = layer(GraphConv(nodes, self.cosines.size, width), nodes, width, nn.Tanh, settings.dropout)
+        self.entry = Layer(GraphConv(nodes, self.cosines.size, width), nodes, width, nn.Tanh, settings.dropout)
         self.trunk = Trunk(settings, nodes, width, image_size)
         self.exit = GraphConv(nodes, width, self.cosines.size)
 

@@ -14,7 +14,8 @@ def to_nodes(poses: Tensor) -> Tensor:
 
 
 def to_poses(nodes: Tensor) -> Tensor:
-    return nodes.transpose(1, 2).unflatten(2, (-1, 3))
+    # Contiguous, because torch takes the norm over a strided axis several times slower.
+    return nodes.transpose(1, 2).contiguous().unflatten(2, (-1, 3))
 
 
 def dct_matrix(length: int) -> Tensor:

@@ -1,0 +1,81 @@
+"""One optimiser step. On a GPU it is captured as a CUDA graph and replayed, and never waits for the device."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from .batches import Batch
+from .models.model import Model
+from .settings import TrainSettings
+from .team import ALONE, Team
+
+WARM_UP_STEPS = 3  # before a capture, so that the libraries and Adam have allocated what they keep
+
+
+class Step:
+    def __init__(self, model: Model, settings: TrainSettings, device: torch.device, team: Team = ALONE) -> None:
+        self.model, self._batch_size = model, settings.batch_size
+        self._graphed = device.type == "cuda" and team.size == 1
+        rate = torch.tensor(settings.learning_rate, device=device) if self._graphed else settings.learning_rate
+        self.optimiser = torch.optim.Adam(
+            model.parameters(), rate, weight_decay=settings.weight_decay, fused=True, capturable=self._graphed
+        )
+        self._loss: Callable[..., Tensor] = _Loss(model)
+        if team.size > 1:
+            self._loss = nn.parallel.DistributedDataParallel(self._loss, broadcast_buffers=False)
+        self._warm_steps = 0
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, batch: Batch, rate: float, weight: float = 1.0) -> Tensor:
+        """The loss times `weight`, on the device, good until the next step."""
+        group = self.optimiser.param_groups[0]
+        if not self._graphed:
+            group["lr"] = rate
+            return self._take(batch, weight)
+        group["lr"].fill_(rate)
+        if len(batch[0]) != self._batch_size:  # an epoch's last
+            return self._take(batch)
+        return self._warm_up(batch) if self._warm_steps < WARM_UP_STEPS else self._replay(batch)
+
+    def _take(self, batch: Batch, weight: float = 1.0) -> Tensor:
+        self.optimiser.zero_grad()
+        loss = self._loss(*batch) * weight
+        (loss / self.model.loss_unit_mm).backward()
+        if self.model.clip_norm:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.model.clip_norm, foreach=True)
+        self.optimiser.step()
+        return loss.detach()
+
+    def _warm_up(self, batch: Batch) -> Tensor:
+        """A real step, on a stream of its own as a capture needs."""
+        self._warm_steps += 1
+        main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+        side.wait_stream(main)
+        with torch.cuda.stream(side):
+            loss = self._take(batch)
+        main.wait_stream(side)
+        return loss
+
+    def _replay(self, batch: Batch) -> Tensor:
+        if self._graph is None:
+            self._graph, self._inputs = torch.cuda.CUDAGraph(), batch
+            self.optimiser.zero_grad()
+            with torch.cuda.graph(self._graph):
+                self._output = self._take(batch)
+        for captured, new in zip(self._inputs, batch, strict=True):
+            if captured is not None and new is not None:
+                captured.copy_(new)
+        self._graph.replay()
+        return self._output
+
+
+class _Loss(nn.Module):
+    """DDP follows only what goes through `forward`."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, poses: Tensor, images: Tensor | None) -> Tensor:
+        return self.model.loss(poses, images)[0]
