@@ -60,9 +60,11 @@ class Skeleton:
 
     def centre(self, poses: Any, frame: int) -> Any:
         """Shift each of (windows, frames, joints, 3), array or tensor, so that its root at `frame` is 0."""
-        if self.root is None:
-            return poses
-        return poses - poses[:, frame, self.root_index][:, None, None]
+        return poses if self.root is None else poses - self.origin(poses, frame)
+
+    def origin(self, poses: Any, frame: int) -> Any:
+        """What `centre` subtracts, as (windows, 1, 1, 3)."""
+        return poses[:, frame, self.root_index][:, None, None]
 
     def keep(self, joints: Sequence[str], scales: Sequence[Scale] = ()) -> "Skeleton":
         """Only `joints`, in their order, each hanging from its nearest kept ancestor."""

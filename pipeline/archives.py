@@ -39,9 +39,26 @@ def unpack(source: str, members: Collection[str], sink: Sink) -> None:
     archive = _open_zip(source, Path(source).stat().st_ctime_ns)
     for info in map(archive.getinfo, members):
         _check_inflation(info.file_size, info.compress_size)
-        with archive.open(info) as member:
+        for block in _zip_blocks(archive, info):
+            sink(info.filename, block)
+
+
+def _zip_blocks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    """ISA-L inflates twice as fast as zlib and sums ten times as fast, but zipfile has no setting for it."""
+    from isal import isal_zlib
+
+    with archive.open(info) as member:
+        crc, vars(member)["_expected_crc"] = 0, None
+        if info.compress_type == zipfile.ZIP_DEFLATED:
+            vars(member)["_decompressor"] = isal_zlib.decompressobj(-zlib.MAX_WBITS)
+        try:
             while block := member.read(1 << 20):
-                sink(info.filename, block)
+                crc = isal_zlib.crc32(block, crc)
+                yield block
+        except isal_zlib.IsalError as error:  # type: ignore[misc]
+            raise zlib.error(error) from error
+    if crc != info.CRC:
+        raise zipfile.BadZipFile(f"Bad CRC-32 for file {info.filename!r}")
 
 
 def release_archives() -> None:

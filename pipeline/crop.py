@@ -61,6 +61,27 @@ def uses_detector(crop: CropSettings, parsed: Arrays) -> bool:
     return crop.crop_source == "detector" or (crop.crop_source == "auto" and not has_pixels(parsed))
 
 
+def place_crops(
+    clip: Clip, frames: Array, dataset: Dataset, crop: CropSettings, detector: Callable[[], Network] | None
+) -> Arrays:
+    """The stage's rows for those of `frames` that have someone to follow."""
+    parsed = clip.earlier["parse"]
+    if has_pixels(parsed) and not dataset.frame_size and "video" in clip.files:
+        raise clip.files["video"].damaged("clips.toml must give the frame_size that its clip's pixels refer to")
+    skeletons = extents(selected(in_pixels(parsed, dataset, crop.crop_source == "projection"), clip.earlier))
+    if not (detector and uses_detector(crop, parsed)):
+        origins = np.full(len(frames), SKELETON, np.uint8)
+        return _rows(frames, centres(skeletons[frames]), origins, len(skeletons), crop)
+    found = _NOTHING
+    if clip.previous and clip.previous["length"] == len(skeletons):  # else the video must be checked again
+        found = found | {name: clip.previous[name] for name in DETECTIONS if name in clip.previous}
+    try:
+        return _follow(_search(detector, clip, dataset, frames, found), frames, skeletons, crop)
+    except SourceGoneError as error:
+        error.kept = _follow(found, frames, skeletons, crop) if len(found["searched"]) else None
+        raise
+
+
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
     crop, window = CropSettings.pick(settings), WindowSettings.pick(settings)
     source = crop.crop_source
@@ -71,40 +92,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
     detector = once(lambda: load_detector(settings, machine)) if detects else None
 
     def work(clip: Clip) -> Arrays:
-        parsed = clip.earlier["parse"]
-        frames = wanted_frames(len(parsed["action"]), window)
-        if has_pixels(parsed) and not dataset.frame_size and "video" in clip.files:
-            raise clip.files["video"].damaged("clips.toml must give the frame_size that its clip's pixels refer to")
-        pixels = in_pixels(parsed, dataset, projected=source == "projection")
-        skeletons = extents(selected(pixels, clip.earlier))
-        if not (detector and uses_detector(crop, parsed)):
-            return rows(frames, centres(skeletons[frames]), np.full(len(frames), SKELETON, np.uint8), len(skeletons))
-
-        def follow(found: Arrays) -> Arrays:
-            seen = frames[np.isin(frames, found["searched"])]
-            first, last = (np.searchsorted(found["person_frame"], seen, side) for side in ("left", "right"))
-            people = [found["person"][a:b] for a, b in zip(first, last, strict=True)]
-            match = crop.detector_pick == "match" and not np.isnan(skeletons).all()
-            return found | rows(seen, *follow_person(people, skeletons[seen], match), len(skeletons))
-
-        found = _NOTHING
-        if clip.previous and clip.previous["length"] == len(skeletons):  # else the video must be checked again
-            found = found | {name: clip.previous[name] for name in DETECTIONS if name in clip.previous}
-        try:
-            return follow(_search(detector, clip, dataset, frames, found))
-        except SourceGoneError as error:
-            error.kept = follow(found) if len(found["searched"]) else None
-            raise
-
-    def rows(frames: Array, middles: Array, origins: Array, length: int) -> Arrays:
-        placed = ~np.isnan(middles[:, 0])
-        return {
-            "frame": frames[placed],
-            "box": squares(middles[placed], crop.crop_px),
-            "origin": origins[placed],
-            "length": np.array([length], "<i4"),
-            "tally": np.bincount(origins, minlength=len(ORIGINS))[None],
-        }
+        return place_crops(clip, wanted_frames(len(clip.earlier["parse"]["action"]), window), dataset, crop, detector)
 
     deciding = {"crop_px": crop.crop_px, "crop_source": source, "frame_size": dataset.frame_size}
     if detects:
@@ -118,6 +106,26 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
         about={"tally": ORIGINS},
         threaded=detects,
     )
+
+
+def _rows(frames: Array, middles: Array, origins: Array, length: int, crop: CropSettings) -> Arrays:
+    placed = ~np.isnan(middles[:, 0])
+    return {
+        "frame": frames[placed],
+        "box": squares(middles[placed], crop.crop_px),
+        "origin": origins[placed],
+        "length": np.array([length], "<i4"),
+        "tally": np.bincount(origins, minlength=len(ORIGINS))[None],
+    }
+
+
+def _follow(found: Arrays, frames: Array, skeletons: Array, crop: CropSettings) -> Arrays:
+    """`found`, and the rows of those of `frames` that were searched."""
+    seen = frames[np.isin(frames, found["searched"])]
+    first, last = (np.searchsorted(found["person_frame"], seen, side) for side in ("left", "right"))
+    people = [found["person"][a:b] for a, b in zip(first, last, strict=True)]
+    match = crop.detector_pick == "match" and not np.isnan(skeletons).all()
+    return found | _rows(seen, *follow_person(people, skeletons[seen], match), len(skeletons), crop)
 
 
 _NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), "person": np.empty((0, 5), "<f4")}

@@ -77,12 +77,14 @@ class RawFile:
                 raise ValueError("the archive is damaged at or before this member")
             return path.open("rb")
 
+        from isal.isal_zlib import crc32
+
         # A compressed member cannot seek, and a video's index is at its end.
         spool, crc = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES), 0  # noqa: SIM115
 
         def sink(_: str, block: bytes) -> None:
             nonlocal crc
-            crc = zlib.crc32(block, crc)
+            crc = crc32(block, crc)
             with writing(Path(tempfile.gettempdir())):
                 spool.write(block)
 

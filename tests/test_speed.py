@@ -5,11 +5,19 @@ import os
 import subprocess
 import sys
 
+import made
+import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from test_models import GATED, build
 from torch import nn
 
+from posecast.cache.manifest import FileEntry
+from posecast.pipeline.datasets import ntu, ntu_fast
+from posecast.pipeline.raw import RawFile
+from posecast.pipeline.synthetic.files import skeleton_text
 from posecast.train import speed
 from posecast.train.models.graph import Layer
 from posecast.train.settings import TrainSettings
@@ -134,3 +142,43 @@ def test_graphed_steps_equal_eager_ones_and_never_wait_for_the_device(name):
             losses[-1].append(step((poses[:size] * (1 + number), None), 1e-4 / (1 + number)).clone())
             torch.cuda.set_sync_debug_mode("default")
     torch.testing.assert_close(*map(torch.stack, losses), rtol=5e-3, atol=0)
+
+
+def both_parsers(text):
+    """What the compiled parser read, after checking it against the careful one; None if it declined."""
+    fast = ntu_fast.parse_text(text, ntu.MAX_FRAMES, ntu.MAX_BODIES)
+    if fast:
+        file = RawFile(FileEntry(fingerprint="", copies=[["a", "b", 0, 0, None]], conflict=False))
+        careful = ntu.parse_carefully(file, text)
+        assert [np.asarray(part).tobytes() for part in fast] == [np.asarray(part).tobytes() for part in careful]
+    return fast
+
+
+def two_bodies():
+    first, second = made.walk(3), made.walk(3, x=1e-6) * [1e-5, -1e9, 1]
+    first[1], second[1], second[2, 4] = np.nan, np.nan, np.nan
+    return skeleton_text({made.ACTOR: first, 7: second}).replace(b"e", b"E").replace(b"nan", b"NaN").rstrip()
+
+
+def test_the_compiled_parser_reads_gaps_exponents_and_both_line_ends():
+    for text in (two_bodies(), two_bodies().replace(b"\r", b"")):
+        frames, frame, body, _ = both_parsers(text)
+        assert (frames, frame.tolist(), body.tolist()) == (3, [0, 0, 2, 2], [made.ACTOR, 7] * 2)
+    assert not any(both_parsers(text[:end]) for end in range(len(text) - 2))
+
+
+@settings(max_examples=600)
+@given(st.integers(0, 400) | st.integers(0, 9000), st.integers(0, 3), st.text("0123456789-+.E Na\r\n\t\0", max_size=9))
+def test_the_compiled_parser_declines_or_agrees_on_changed_text(at, removed, added):
+    text = two_bodies()
+    fast = both_parsers((text[:at] + added.encode() + text[at + removed :]).rstrip())
+    assert fast or added or removed
+
+
+def test_prepare_switches_to_the_compiled_parser_with_the_same_arrays(cli, raw, cache, monkeypatch):
+    monkeypatch.setattr(ntu, "FILES_BEFORE_COMPILED", 10**9)
+    cli("prepare", "ntu", "--raw", made.write(raw, made.ntu_files()))
+    monkeypatch.setattr(ntu, "FILES_BEFORE_COMPILED", 0)
+    monkeypatch.setattr(ntu, "parse_carefully", None)
+    cli("prepare", "ntu", "--raw", raw, "--name", "fast")
+    made.assert_same(made.stored(cache, name="fast"), made.stored(cache))

@@ -32,7 +32,10 @@ class Batches:
         """`numbers` are on the host. Nothing here waits for the device."""
         poses = self._poses.take(numbers)
         images = self._images.take(numbers)[:, 0].float() if self._images else None
-        return self.windows.skeleton.centre(poses, self.windows.window.observed - 1), images
+        if self.windows.skeleton.root:  # in place and for whole poses: broadcasting over joints takes 3 times as long
+            origin = self.windows.skeleton.origin(poses, self.windows.window.observed - 1)
+            poses -= origin.repeat(1, 1, poses.shape[2], 1)
+        return poses, images
 
     def in_order(self, size: int, numbers: Tensor | None = None) -> Iterator[Batch]:
         """All windows, or those in `numbers`."""

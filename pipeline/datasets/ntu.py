@@ -4,6 +4,7 @@ import re
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import count
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -17,6 +18,8 @@ from .numbers import quote, read_numbers, read_text
 MAX_MB, MAX_FRAMES, MAX_BODIES = 32, 10_000, 100  # real files: 3 MB, 300 frames, 4 bodies
 JOINTS, FIELDS = 25, 12
 XYZ_AND_COLOUR = (0, 1, 2, 5, 6)
+FILES_BEFORE_COMPILED = 400  # in each process: a small job is over before numba has loaded
+_files_read = count()
 
 # fmt: off
 TRAIN_PERFORMERS = (
@@ -78,10 +81,17 @@ def read(file: RawFile) -> tuple[int, Arrays]:
 
 
 def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
-    """The frame count, and for each sighting of a body its frame, its ID and (25, 5) numbers.
+    """The frame count, and for each sighting of a body its frame, its ID and (25, 5) numbers."""
+    if next(_files_read) >= FILES_BEFORE_COMPILED:
+        from . import ntu_fast
 
-    Only the headers are walked in Python; all joint rows go to the number parser in one piece.
-    """
+        if parsed := ntu_fast.parse_text(text, MAX_FRAMES, MAX_BODIES):
+            return parsed
+    return parse_carefully(file, text)
+
+
+def parse_carefully(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
+    """Takes loose spacing and names the line of any damage. All joint rows go to the number parser in one piece."""
     text += b"\n"
     starts = np.concatenate([[0], np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1]).data
     lines = len(starts) - 1
@@ -114,7 +124,8 @@ def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
         raise file.damaged("the file ends in the middle of its last frame", lines)
     if line < lines:
         raise file.damaged(f"the file goes on after its {frames} frames", line + 1)
-    rows = b"".join([text[starts[first] : starts[first + JOINTS]] for first in first_lines])
+    view = memoryview(text)
+    rows = b"".join([view[starts[first] : starts[first + JOINTS]] for first in first_lines])
     row_lines = (first + 1 + joint for first in first_lines for joint in range(JOINTS))
     numbers = read_numbers(file, rows, row_lines, FIELDS, XYZ_AND_COLOUR)
     return frames, np.array(frame, np.int32), np.array(body, np.uint64), numbers.reshape(-1, JOINTS, 5)

@@ -1,7 +1,7 @@
 """Running an image network as fast as the machine allows.
 
 On a CPU that is onnxruntime with one image on each core. The converted network is kept on disk, so later
-jobs need not import torch. On CUDA it is torch, in batches.
+jobs need not import torch. On CUDA it is torch, in batches; see `gpu`.
 """
 
 import logging
@@ -30,26 +30,24 @@ from .weights import converted_path, detector_file, detector_identity, encoder_i
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
-CUDA_BATCH = 16
 
-
-def load_encoder(settings: Mapping[str, Any], machine: Machine) -> "Network":
+def load_encoder(settings: Mapping[str, Any], machine: Machine, live: bool = False) -> "Network":
     def build() -> Any:
         from .backbone import Backbone
 
         return Backbone(settings["backbone"], settings["backbone_weights"], settings["input_px"])
 
-    return Network(encoder_identity(settings), build, machine)
+    return Network(encoder_identity(settings), build, machine, live)
 
 
-def load_detector(settings: Mapping[str, Any], machine: Machine) -> "Network":
+def load_detector(settings: Mapping[str, Any], machine: Machine, live: bool = False) -> "Network":
     def build() -> Any:
         from .yolo import Detector, import_ultralytics
 
         import_ultralytics()  # before fetching weights that could not be loaded without it
         return Detector(detector_file(settings))
 
-    return Network(detector_identity(settings), build, machine)
+    return Network(detector_identity(settings), build, machine, live)
 
 
 def once(load: Callable[[], "Network"]) -> Callable[[], "Network"]:
@@ -66,43 +64,51 @@ def once(load: Callable[[], "Network"]) -> Callable[[], "Network"]:
 class Network:
     """`build` makes a torch module that takes (batch, height, width, 3) uint8 and has the attributes
     `size` (width, height) and `weights_sha256`. `identity` holds all that decides its output.
+    `live` gives each image all the cores, for the least delay instead of the most images a second.
     """
 
     size: tuple[int, int]
     weights_sha256: str
+    run: Callable[[Iterable[Array]], Array]  # from one batch of images to their outputs
 
-    def __init__(self, identity: Mapping[str, Any], build: Callable[[], Any], machine: Machine) -> None:
+    def __init__(self, identity: Mapping[str, Any], build: Callable[[], Any], machine: Machine, live: bool) -> None:
+        threads, self._batch = machine.workers if live else 1, 1
         self._pool = ThreadPoolExecutor(machine.workers)
         self._room = threading.Semaphore(2 * machine.workers)  # batches in flight, from all callers together
         # After freeing a block this large, glibc reuses smaller ones. Else each frame is paged in anew: 8% slower.
         np.empty(30 << 20, np.uint8)
         device = _choose_device(machine.device)
         if device != "cpu":
-            self._use_torch(build(), device, CUDA_BATCH)
+            from . import gpu
+
+            module = build()
+            self._use(module.size, module.weights_sha256, gpu.Feeder(module, device))
+            self._batch = gpu.BATCH
             return
         path = converted_path(identity)
         if path.exists():
-            self._use_onnx(_tuned(path), path)
+            self._use_onnx(open_session(_tuned(path), path, threads))
             return
         module = build().eval()
         log.info("converting the network for onnxruntime, once")
         try:
             converted = _convert(module)
-            self._use_onnx(converted, path)
+            session = open_session(converted, path, threads)
         except Exception as error:  # not every timm model exports
             log.info("this network stays on torch, which is slower: %s", type(error).__name__)
-            self._use_torch(module, "cpu", 1)
+            self._use_torch(module)
             return
         with suppress(PosecastError):  # a read-only home folder only costs converting again
             write_atomically(path, converted)
-            self._use_onnx(_tuned(path), path)
+            session = open_session(_tuned(path), path, threads)
+        self._use_onnx(session)
 
     def map(self, prepare: Callable[[Item], Array], items: Iterable[Item]) -> Iterator[Array]:
         """The output for each item, in order. `prepare` makes the input image, on the workers."""
 
         def run(batch: list[Item]) -> Array:
             try:
-                return self._run(np.stack([prepare(item) for item in batch]))
+                return self.run(map(prepare, batch))
             finally:
                 self._room.release()
 
@@ -116,32 +122,40 @@ class Network:
         while running:
             yield from running.popleft().result()
 
-    def _use_onnx(self, model: bytes, path: Path) -> None:
-        import onnxruntime
+    def _use(self, size: tuple[int, int], weights_sha256: str, run: Callable[[Iterable[Array]], Array]) -> None:
+        self.size, self.weights_sha256, self.run = size, weights_sha256, run
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        try:
-            session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise PosecastError(f"{path} cannot be loaded ({error}): delete it and run again") from error
+    def _use_onnx(self, session: Any) -> None:
         _, height, width, _ = session.get_inputs()[0].shape
-        self.size, self._batch = (width, height), 1
-        self.weights_sha256 = session.get_modelmeta().custom_metadata_map["weights_sha256"]
-        self._run: Callable[[Array], Array] = lambda images: session.run(None, {"images": images})[0]
+        weights = session.get_modelmeta().custom_metadata_map["weights_sha256"]
+        self._use((width, height), weights, lambda images: session.run(None, {"images": np.stack([*images])})[0])
 
-    def _use_torch(self, module: Any, device: str, batch: int) -> None:
+    def _use_torch(self, module: Any) -> None:
         import torch
 
-        module = module.eval().to(device, memory_format=torch.channels_last)
-        lock = threading.Lock()  # one batch at a time bounds the device's memory
+        module = module.to(memory_format=torch.channels_last)
+        lock = threading.Lock()  # torch gives each image all the cores
 
-        def run(images: Array) -> Array:
+        def run(images: Iterable[Array]) -> Array:
+            batch = torch.from_numpy(np.stack([*images]))
             with lock, torch.inference_mode():
-                return np.asarray(module(torch.from_numpy(images).to(device)).cpu())
+                return module(batch).numpy()
 
-        self.size, self.weights_sha256, self._batch, self._run = module.size, module.weights_sha256, batch, run
+        self._use(module.size, module.weights_sha256, run)
+
+
+def open_session(model: bytes, path: Path, threads: int) -> Any:
+    """An onnxruntime session on the CPU. `path` is where `model` is kept."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # between calls, leave the cores to others
+    options.log_severity_level = 3
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise PosecastError(f"{path} cannot be loaded ({error}): delete it and run again") from error
 
 
 def _tuned(path: Path) -> bytes:

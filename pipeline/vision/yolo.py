@@ -55,13 +55,18 @@ class Detector(nn.Module):
             sources = [*outputs] or [x]
             outputs.append(layer(sources[layer.f] if isinstance(layer.f, int) else [sources[f] for f in layer.f]))
         scales = zip(head.f, head.m, head.anchors, strict=True)
-        return torch.cat([self._decode(conv(outputs[f]), anchors) for f, conv, anchors in scales], dim=1)
+        return torch.cat([self._decode(outputs[f], conv, anchors) for f, conv, anchors in scales], dim=1)
 
-    def _decode(self, raw: Tensor, anchors: Tensor) -> Tensor:
-        """One scale of the classic head. Anchors are in cells."""
+    def _decode(self, features: Tensor, conv: Any, anchors: Tensor) -> Tensor:
+        """One scale of the classic head, for the person class alone. Anchors are in cells."""
+
+        def needed(weights: Tensor) -> Tensor:
+            each = weights.unflatten(0, (len(anchors), -1))
+            return torch.cat([each[:, :5], each[:, 5 + self.person, None]], dim=1).flatten(0, 1)
+
+        raw = nn.functional.conv2d(features, needed(conv.weight), needed(conv.bias)).float()
         batch, _, rows, columns = raw.shape
-        raw = raw.reshape(batch, len(anchors), -1, rows, columns)
-        s = torch.cat([raw[:, :, :5], raw[:, :, 5 + self.person, None]], dim=2).sigmoid()
+        s = raw.reshape(batch, len(anchors), -1, rows, columns).sigmoid()
         stride = SIZE[0] / columns
         ys, xs = (torch.arange(n, device=raw.device) for n in (rows, columns))
         cells = torch.stack(torch.meshgrid(xs, ys, indexing="xy"))

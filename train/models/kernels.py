@@ -4,7 +4,6 @@ Arrays are (batch, positions) in float32. Each thread takes a strip of positions
 activations nor the dropout mask are kept: the backward pass computes them again, which is cheaper than reading them.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -12,26 +11,14 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
 
+from ...cache.compiling import compiled, inner
 from ...cache.shard import Array
 
 STRIP = 512
 TANH = -1.0  # as `slope`; any other value is a leaky ReLU's
-# Sums keep their order and NaN stays NaN, so that runs repeat and a diverged one is noticed.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy"}
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return numba.njit(**_OPTIONS)(function)
-
-
-def _kernel(function: Callable[..., None]) -> Callable[..., None]:
-    try:
-        return numba.njit(parallel=True, cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # a read-only install and home leave nowhere to keep the machine code
-        return numba.njit(parallel=True, **_OPTIONS)(function)
-
-
-@_compiled
+@inner
 def _activate(z: Any, slope: Any) -> tuple[Any, Any]:
     """The activation and its derivative. tanh is Lambert's continued fraction to 10 terms, within 6e-6."""
     if slope != TANH:
@@ -45,7 +32,7 @@ def _activate(z: Any, slope: Any) -> tuple[Any, Any]:
     return t, f32(1) - t * t
 
 
-@_compiled
+@inner
 def _is_kept(key: u32, position: int, dropped: u32) -> Any:
     """A hash of a window's random `key` and the position. It falls below `dropped` for the dropped share."""
     x = u32(key + u32(u32(position) * u32(0x9E3779B9)))
@@ -54,7 +41,7 @@ def _is_kept(key: u32, position: int, dropped: u32) -> Any:
     return x >= dropped
 
 
-@_compiled
+@inner
 def _forward(
     strip: int, y: Array, skip: Array, out: Array,
     weight: Array, bias: Array, mean: Array, variance: Array, keys: Array, dropout: float, slope: Any, eps: Any,
@@ -91,7 +78,7 @@ def _forward(
                 result[i] += row[i]
 
 
-@_compiled
+@inner
 def _backward(
     strip: int, y: Array, d_out: Array, d_y: Array, d_weight: Array, d_bias: Array,
     weight: Array, bias: Array, mean: Array, variance: Array, keys: Array, dropout: float, slope: Any, eps: Any,
@@ -122,13 +109,13 @@ def _backward(
             result[i] = weight[i] * inverse[i] * (result[i] - through_statistics)
 
 
-@_kernel
+@compiled(parallel=True)
 def forward(y: Array, *rest: Any) -> None:
     for strip in numba.prange(-(-y.shape[1] // STRIP)):
         _forward(np.int64(strip), y, *rest)
 
 
-@_kernel
+@compiled(parallel=True)
 def backward(y: Array, *rest: Any) -> None:
     for strip in numba.prange(-(-y.shape[1] // STRIP)):
         _backward(np.int64(strip), y, *rest)
