@@ -5,6 +5,9 @@ RAW     ?=
 RUN     ?= runs/$(DATASET)
 ARGS    ?=
 RECIPE  ?= irb-short
+FILE    ?=
+SITE    ?=
+FORMAT  ?= onnx
 PYTHON  ?= python3
 
 BIN      := .venv/bin
@@ -17,17 +20,21 @@ DETECTS  := $(if $(findstring projection,$(ARGS))$(findstring --no-images,$(ARGS
               $(filter pku clips,$(DATASET))$(findstring detector,$(ARGS)))
 IMAGES   := $(if $(strip $(DETECTS)),$(YOLO),$(BASE))
 
-# RAW and RUN reach the shell through its environment, so any character in them stays text.
-export RAW RUN
-SOURCE = $${RAW:+--raw "$$RAW"}
+# Paths reach the shell through its environment, so any character in them stays text.
+export RAW RUN FILE SITE
+SOURCE  = $${RAW:+--raw "$$RAW"}
+CLUSTER = $${SITE:+--site "$$SITE"}
+# With SITE, a paper's sweep goes to Slurm.
+PAPER   = $(POSECAST) $${SITE:+submit} sweep
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo check fetch prepare parse select filter joints crop features status explain preview \
-        clean train evaluate sweep test lint bench
+        clean train evaluate sweep paper-ntu paper-pku paper-irb submit submit-train submit-sweep \
+        report predict export test lint bench gpu
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  %-9s %s\n", $$1, $$2}' Makefile
-	@echo 'Variables: DATASET=ntu|pku|h36m|clips RAW=path RUN=folder RECIPE=name ARGS="more flags"'
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
+	@echo 'Variables: DATASET=ntu|pku|h36m|clips RAW=path RUN=folder RECIPE=name SITE=slurm.toml ARGS="more flags"'
 
 $(BASE): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -43,7 +50,7 @@ $(DEV): $(YOLO)
 	@touch $@
 
 install: $(BASE) ## Install into .venv
-demo: $(BASE) ## Synthetic downloads to trained models
+demo: $(BASE) ## Synthetic downloads to trained models to a report
 	$(POSECAST) demo $(ARGS)
 check: $(IMAGES) ## What is in RAW, and the disk and time to expect
 	$(POSECAST) check $(DATASET) $(SOURCE) $(ARGS)
@@ -68,8 +75,26 @@ train: $(BASE) ## Train RUN, or resume it
 	$(POSECAST) train $(DATASET) --out "$$RUN" $(ARGS)
 evaluate: $(BASE) ## Score RUN
 	$(POSECAST) evaluate $(DATASET) --run "$$RUN" $(ARGS)
-sweep: $(BASE) ## Rerun a paper's table: RECIPE=irb-short, irb-long or irb-width
-	$(POSECAST) sweep $(RECIPE) $(ARGS)
+sweep: $(BASE) ## Train and score the grid of RECIPE
+	$(POSECAST) sweep $(RECIPE) $(SOURCE) $(ARGS)
+paper-ntu: $(BASE) ## The image-assisted attention paper's NTU table, from RAW; on Slurm with SITE
+paper-pku: $(YOLO) ## Its PKU-MMD table
+paper-ntu paper-pku:
+	$(PAPER) $@ $(SOURCE) $(CLUSTER) $(ARGS)
+paper-irb: $(BASE) ## The inception residual block paper's tables
+	for table in short long width; do $(PAPER) irb-$$table $(SOURCE) $(CLUSTER) $(ARGS) || exit; done
+submit: $(IMAGES) ## `prepare`, as Slurm jobs
+	$(POSECAST) submit prepare $(DATASET) $(SOURCE) $(CLUSTER) $(ARGS)
+submit-train: $(IMAGES) ## `train`, as Slurm jobs
+	$(POSECAST) submit train $(DATASET) --out "$$RUN" $(SOURCE) $(CLUSTER) $(ARGS)
+submit-sweep: $(IMAGES) ## `sweep`, as Slurm jobs
+	$(POSECAST) submit sweep $(RECIPE) $(SOURCE) $(CLUSTER) $(ARGS)
+report: $(BASE) ## A page about RUN, or about the runs in it
+	$(POSECAST) report "$$RUN" $(ARGS)
+predict: $(BASE) ## Forecast from FILE with RUN
+	$(POSECAST) predict "$$RUN" "$$FILE" $(ARGS)
+export: $(BASE) ## RUN as FORMAT=onnx, or DATASET as npz or pyskl
+	$(POSECAST) export $(FORMAT) $(if $(filter onnx,$(FORMAT)),"$$RUN",$(DATASET)) $(ARGS)
 test: $(DEV) ## Run the tests; those on real data need POSECAST_SAMPLES
 	$(BIN)/pytest $(ARGS)
 lint: $(DEV) ## Run ruff, mypy and import-linter
@@ -78,5 +103,11 @@ lint: $(DEV) ## Run ruff, mypy and import-linter
 	@# mypy finds the package under its installed name through a link.
 	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$$PWD" "$$link/posecast" && MYPYPATH="$$link" $(BIN)/mypy
 	$(BIN)/lint-imports
-bench: $(BASE) ## Time posecast beside plain baselines
+bench: $(YOLO) ## Time posecast beside plain baselines
 	$(BIN)/python benchmarks/run.py $(ARGS)
+gpu: ## The CUDA tests and benchmarks. Installs and fetches nothing: it uses .venv, or else PYTHON's packages
+	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$$PWD" "$$link/posecast" && \
+	export PYTHONPATH="$$link$${PYTHONPATH:+:$$PYTHONPATH}" HF_HUB_OFFLINE=1 && \
+	python=$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) && \
+	$$python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch finds no CUDA device")' && \
+	$$python -m pytest -m cuda && $$python benchmarks/run.py --device cuda $(ARGS)

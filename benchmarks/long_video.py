@@ -15,9 +15,9 @@ from pathlib import Path
 import av
 import numpy as np
 
-from posecast.pipeline.synthetic.files import video_bytes
 from posecast.pipeline.synthetic.people import lower_oneself, random_stance
 from posecast.pipeline.synthetic.scenes import draw_frames
+from posecast.pipeline.vision.writing import video_bytes
 
 POSECAST = Path(sys.executable).with_name("posecast")
 LOOP = 48  # frames, a whole number of keyframe intervals

@@ -15,6 +15,7 @@ from posecast.cache.rows import Rows
 from posecast.cache.shard import Place, file_identity
 from posecast.pipeline.datasets import ntu
 from posecast.pipeline.raw import RawFile
+from posecast.train.settings import TrainSettings
 
 CLIPS, BATCH, BATCHES = 5000, 2048, 8
 
@@ -88,7 +89,7 @@ def batches(inputs: Inputs, how: str):
     windows = windows_with_features(inputs)
     order = torch.randint(len(windows), (BATCHES, BATCH))
     if how.startswith("the trainer"):
-        held = Batches(windows, torch.device("cpu"), 0 if "mapped" in how else 2**40, images=True)
+        held = Batches(windows, torch.device("cpu"), 0 if "mapped" in how else 2**40, TrainSettings(iaa="p1"))
         return order.numel(), lambda: [len(held.gather(numbers)) for numbers in order]
     data = plain.WindowFile(inputs.work / "frames.h5", windows.index["row"]) if how == "plain" else windows
     loader = DataLoader(

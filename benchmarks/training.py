@@ -59,7 +59,7 @@ def steps(inputs: Inputs, ours: bool, size: int, **given):
     from posecast.train.step import Step
 
     model, settings, windows, device = build(inputs, batch_size=size, **given)
-    poses = Batches(windows, device, 2**40, images=False).gather(torch.randint(len(windows), (size,)))[0]
+    poses = Batches(windows, device, 2**40, None).gather(torch.randint(len(windows), (size,)))[0]
     batch = (poses, torch.rand(size, 1536, device=device) if settings.iaa else None)
     model.calibrate([poses])
     if ours:

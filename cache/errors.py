@@ -11,3 +11,7 @@ class SettingsError(PosecastError, ValueError):
 
 class DamagedShardError(PosecastError):
     """A shard whose bytes are not those that were written."""
+
+
+class InputError(PosecastError, ValueError):
+    """Poses or an image that a forecaster cannot take."""

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from .errors import PosecastError
 
@@ -33,6 +34,11 @@ def is_stale(temporary: Path) -> bool:
     return time.time() - temporary.stat().st_mtime > STALE_AFTER_S
 
 
+def remove_stale(folder: Path) -> None:
+    for temporary in filter(is_stale, folder.glob(TEMPORARY)):
+        temporary.unlink(missing_ok=True)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turn a full disk or a read-only folder into a message."""
@@ -45,19 +51,25 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    """Replace `path` with `content`: write under a temporary name, flush to disk, rename."""
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that replaces `path` once it is whole: written under a temporary name, flushed to disk, renamed."""
     temporary = temporary_name(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with temporary.open("xb") as file:
             try:
-                file.write(content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
                 temporary.replace(path)
             finally:
                 temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | memoryview) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
 
 
 @contextmanager

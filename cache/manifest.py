@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypedDict
@@ -125,6 +125,12 @@ class Manifest:
         """The stage whose shards tell which windows a clip has."""
         return "filter" if "filter" in self.stages else "joints"
 
+    def window_stages(self, with_features: bool) -> list[str]:
+        """Those that a reader of windows opens."""
+        if with_features and "features" not in self.stages:
+            raise SettingsError(f"{self.dataset} has no images, so it has no features")
+        return [self.judge, "joints", *(["features"] if with_features else [])]
+
     def command(self, verb: str) -> str:
         """The command that does `verb` to this preparation, for messages."""
         name = "" if self.folder.name == DEFAULT_NAME else f" --name {self.folder.name}"
@@ -141,7 +147,7 @@ class Manifest:
     def path(self, stage: str, shard: str) -> Path:
         return self.folder / self.stages[stage]["folder"] / f"{shard}.h5"
 
-    def finished(self, stages: Iterable[str]) -> dict[str, dict[str, Header]]:
+    def finished(self, stages: Iterable[str], among: Container[str] | None = None) -> dict[str, dict[str, Header]]:
         """For `stages` and all they read, the shards that were made from just what is there now."""
         done: dict[str, dict[str, Header]] = {}
 
@@ -152,7 +158,7 @@ class Manifest:
                     visit(earlier)
             done[stage] = {}
             for shard, stamp in entry["shards"].items():
-                if all(shard in done[earlier] for earlier in entry["reads"]):
+                if (among is None or shard in among) and all(shard in done[earlier] for earlier in entry["reads"]):
                     inputs = shard_inputs(stamp, {e: done[e][shard] for e in entry["reads"]})
                     header = read_header(self.path(stage, shard))
                     if header and header.inputs == inputs:
@@ -162,6 +168,18 @@ class Manifest:
             if stage not in done:
                 visit(stage)
         return done
+
+    def readable_shards(self, stages: Sequence[str], partial: bool) -> list[str]:
+        """The shards that all of `stages` have finished. Unless `partial`, an unfinished stage is refused."""
+        done = self.finished(stages)
+        for stage, entry in self.stages.items():
+            if stage in done and not partial and len(done[stage]) < len(entry["shards"]):
+                mend = self.command("prepare") + (" with --images" if stage in ("crop", "features") else "")
+                raise PosecastError(
+                    f"stage {stage} of {self.folder} is unfinished ({len(done[stage])} of {len(entry['shards'])} "
+                    f"shards): run {mend}, or pass --partial to use what is there"
+                )
+        return [shard for shard in self.stages["parse"]["shards"] if all(shard in done[stage] for stage in stages)]
 
 
 def shard_inputs(stamp: str, earlier: Mapping[str, Header]) -> str:

@@ -58,6 +58,16 @@ class Skeleton:
         assert self.root is not None
         return self.index(self.root)
 
+    @property
+    def bones(self) -> NDArray[np.intp]:
+        """(bones, 2): each joint that has a parent, and that parent."""
+        return np.array([pair for pair in enumerate(self.parents) if pair[1] >= 0], np.intp).reshape(-1, 2)
+
+    def bone_lengths(self, poses: NDArray[Any]) -> NDArray[Any]:
+        """(..., joints, 3) to (..., bones)."""
+        joints, parents = self.bones.T
+        return np.linalg.norm(poses[..., joints, :] - poses[..., parents, :], axis=-1)
+
     def centre(self, poses: Any, frame: int) -> Any:
         """Shift each of (windows, frames, joints, 3), array or tensor, so that its root at `frame` is 0."""
         return poses if self.root is None else poses - self.origin(poses, frame)

@@ -13,14 +13,17 @@ JUDGED_FROM = ("frame_verdict", "step_verdict", "action")
 
 def judge_windows(filtered: Arrays, window: WindowSettings) -> Array:
     """The verdict on each window of a clip. Window `i` starts at frame `i`."""
-    length = window.observed + window.future
+    return judge_spans(filtered, window.observed, window.observed + window.future)
+
+
+def judge_spans(filtered: Arrays, observed: int, length: int) -> Array:
     if "frame_verdict" not in filtered:  # a dataset with no filter stage keeps every window
         return np.zeros(max(len(filtered["action"]) - length + 1, 0), np.uint8)
     frames, steps = filtered["frame_verdict"], filtered["step_verdict"]
     count = max(len(frames) - length + 1, 0)
     verdicts = np.zeros(count, np.uint8)
     if count and (frames.any() or steps.any()):
-        verdicts[frames[window.observed - 1 :][:count] == UNLABELLED] = UNLABELLED
+        verdicts[frames[observed - 1 :][:count] == UNLABELLED] = UNLABELLED
         # Step t leads from frame t - 1 to frame t, so the step into a window's first frame is not in it.
         verdicts[_any_within(steps[1:] == JUMP, length - 1)] = JUMP
         for reason in (FAR, SHORT, MISSING):

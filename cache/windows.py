@@ -68,8 +68,6 @@ class Windows:
     ) -> None:
         if split not in SPLITS:
             raise SettingsError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
-        if with_features and "features" not in manifest.stages:
-            raise SettingsError(f"{manifest.dataset} has no images, so it has no features")
         self.window = WindowSettings(
             observed=manifest.settings["observed"] if observed is None else operator.index(observed),
             future=manifest.settings["future"] if future is None else operator.index(future),
@@ -167,21 +165,10 @@ class Windows:
 
     def _shards(self, manifest: Manifest, partial: bool) -> dict[str, list[str]]:
         """The shards to read, with their clips of this split."""
-        stages = [manifest.judge, "joints", *(["features"] if self.with_features else [])]
-        done = manifest.finished(stages)
-        for stage in manifest.stages:
-            if stage in done and not partial and len(done[stage]) < len(manifest.stages[stage]["shards"]):
-                mend = manifest.command("prepare")
-                mend += " with --images" if stage in ("crop", "features") else ""
-                raise PosecastError(
-                    f"stage {stage} of {manifest.folder} is unfinished ({len(done[stage])} of "
-                    f"{len(manifest.stages[stage]['shards'])} shards): run {mend}, "
-                    "or pass --partial to use what is there"
-                )
+        members = manifest.members()
         shards = {
-            shard: [clip for clip in clips if manifest.clips[clip]["split"] == self.split]
-            for shard, clips in manifest.members().items()
-            if all(shard in done[stage] for stage in stages)
+            shard: [clip for clip in members[shard] if manifest.clips[clip]["split"] == self.split]
+            for shard in manifest.readable_shards(manifest.window_stages(self.with_features), partial)
         }
         return {shard: clips for shard, clips in shards.items() if clips}
 

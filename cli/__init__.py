@@ -8,7 +8,7 @@ import click
 
 from ..cache import PosecastError
 from ..cache.errors import SettingsError
-from . import demo, inspection, stages, training
+from . import demo, inspection, results, stages, submit, training
 
 
 class _Group(click.Group):
@@ -32,7 +32,7 @@ class _Group(click.Group):
 
 main = _Group(
     "posecast",
-    commands=[demo.demo, *stages.COMMANDS, *inspection.COMMANDS, *training.COMMANDS],
+    commands=[demo.demo, *stages.COMMANDS, *inspection.COMMANDS, *training.COMMANDS, submit.submit, *results.COMMANDS],
     help="Forecast human motion: raw downloads to HDF5 shards to trained models.",
     epilog="Start with `posecast demo`, or `posecast prepare ntu --raw DOWNLOADS`.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

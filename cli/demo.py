@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from ..cache.manifest import Manifest
 from ..cache.status import status
 from ..pipeline.preparation import prepare
 from . import options, text
@@ -19,12 +18,16 @@ HORIZONS = ("333", "667", "1000")
 
 
 @click.command(epilog="Example: posecast demo --out demo")
-@click.option("--out", type=options.FOLDER, default="demo", show_default=True, help="For downloads, shards and runs.")
+@click.option(
+    "--out", type=options.FOLDER, default="demo", show_default=True, help="For downloads, shards, runs and the report."
+)
 @options.as_json
 def demo(out: Path, as_json: bool) -> None:
-    """Synthetic downloads to shards to trained models, with no licence needed."""
+    """Synthetic downloads to shards to trained models to a report, with no licence needed."""
     from ..pipeline.synthetic.downloads import write_downloads
     from ..train.evaluate import evaluate
+    from ..train.report.comparison import compare, find_runs
+    from ..train.report.page import write_report
     from ..train.start import train
 
     def say(step: str) -> None:
@@ -40,16 +43,21 @@ def demo(out: Path, as_json: bool) -> None:
     say(f"1. Writing synthetic downloads to {out / 'downloads'}. With a chair people sit; without, they squat.")
     write_downloads(out / "downloads")
     say("2. Preparing them.")
-    if problems := prepare(cache, "ntu", [out / "downloads"]):
+    manifest, problems = prepare(cache, "ntu", [out / "downloads"])
+    if problems:
         raise click.ClickException(f"{problems[0]['message']}. Delete {out} and run the demo again.")
-    click.echo(text.status(status(Manifest.open(cache, "ntu"))), err=True)
+    click.echo(text.status(status(manifest)), err=True)
     scores = {}
     for step, (title, gate) in enumerate(MODELS.items(), 3):
         say(f"{step}. Training a small Traj-GCN, {title}.")
         run = out / "runs" / ("gated" if gate else "plain")
         train(cache, "ntu", run, **SETTINGS, **gate)
         scores[title] = evaluate(cache, "ntu", run)
+    say("5. Writing the report.")
+    runs = find_runs([out / "runs/plain", out / "runs/gated"])
+    page = write_report(compare(runs, manifest), out / "report")["page"]
     options.show(scores, as_json, _table)
+    say(f"Open {page} for the figures.")
 
 
 def _table(scores: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from ..cache import status as accounting
 from ..cache.manifest import Manifest
 from ..pipeline import explain as explaining
 from . import options, text
+from .slurm.ledger import Ledger
 
 
 @click.command(epilog="Example: posecast status ntu --verify")
@@ -16,8 +17,9 @@ from . import options, text
 @click.option("--verify", is_flag=True, help="Check every stored byte; the next `prepare` rebuilds what is damaged.")
 @options.as_json
 def status(dataset: str, cache: Path, name: str, verify: bool, as_json: bool) -> None:
-    """Show progress, and account for every clip and window."""
-    result = accounting.status(Manifest.open(cache, dataset, name), verify=verify)
+    """Show progress, also of Slurm jobs, and account for every clip and window."""
+    manifest = Manifest.open(cache, dataset, name)
+    result = accounting.status(manifest, verify=verify) | {"jobs": Ledger(manifest).tasks()}
     options.show(result, as_json, text.status)
     if verify and result["damaged_shards"]:
         raise SystemExit(1)

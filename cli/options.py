@@ -40,6 +40,7 @@ raw = click.option("--raw", multiple=True, type=click.Path(), help="A folder or 
 recipe = click.option("--recipe", metavar="FILE|NAME", help="Settings from a TOML file, or `paper`. Flags override it.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 partial = click.option("--partial", is_flag=True, help="Use the finished shards of an unfinished stage.")
+part = click.option("--part", metavar="I/N", help="Do the Ith of N shares, as one task of a job array; 0 is N.")
 minutes = click.option("--minutes", type=float, help="Stop cleanly after this long; the same command resumes.")
 
 

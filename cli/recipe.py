@@ -14,18 +14,25 @@ BUILT_IN = Path(__file__).with_name("recipes")
 TABLES = ("prepare", "train", "sweep", "grid")
 
 
-def read_recipe(name: str) -> dict[str, dict[str, Any]]:
-    """The tables of a file, or of a built-in recipe."""
-    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
-    path = built_in.get(name, Path(name))
-    if not path.is_file():
-        raise SettingsError(f"recipe {name} is neither a file nor one of {', '.join(built_in)}")
+def built_in_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        recipe = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise SettingsError(f"{path}: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{path}: {error}") from None
+
+
+def read_recipe(name: str) -> dict[str, dict[str, Any]]:
+    """The tables of a file, or of a built-in recipe."""
+    path = built_in_recipes().get(name, Path(name))
+    if not path.is_file():
+        raise SettingsError(f"recipe {name} is neither a file nor one of {', '.join(built_in_recipes())}")
+    recipe = read_toml(path)
     for key, table in recipe.items():
         if key not in TABLES or not isinstance(table, dict):
             raise SettingsError(f"{path}: {key} must stand under one of {', '.join(f'[{t}]' for t in TABLES)}")

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from ..cache.manifest import Manifest
 from ..cache.settings import Settings, WindowSettings
 from ..pipeline import preparation
 from ..pipeline.crop import CropSettings
@@ -34,6 +33,7 @@ def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...]) -
     @options.raw
     @options.recipe
     @options.settings(*kinds, Machine)
+    @options.part
     @click.option("--skip-damaged", is_flag=True, help="Exit with 0 even if some input is damaged.")
     def run(
         dataset: str,
@@ -45,12 +45,12 @@ def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...]) -
         write_images: Path | None = None,
         **flags: Any,
     ) -> None:
-        problems = preparation.prepare(cache, dataset, raw, name=name, stage=stage, **_settings(dataset, recipe, flags))
-        manifest = Manifest.open(cache, dataset, name)
+        settings = _settings(dataset, recipe, flags)
+        manifest, problems = preparation.prepare(cache, dataset, raw, name=name, stage=stage, **settings)
         if write_images:
             from ..pipeline.pictures import write_crops
 
-            problems += write_crops(manifest, write_images)
+            problems += write_crops(manifest, write_images, flags["part"])
         click.echo(text.prepared(manifest, problems), err=True)
         if problems and not skip_damaged:
             raise SystemExit(1)

@@ -1,6 +1,8 @@
 """What the pipeline's commands print for people."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ..cache.manifest import SPLITS, Manifest
@@ -78,7 +80,22 @@ def status(result: dict[str, Any]) -> str:
     lines += listed("Files without a skeleton", result["without_skeleton"])
     lines += listed("Input that could not be used", [problem["message"] for problem in result["problems"]])
     lines += listed("Damaged files that were removed", result["withdrawn"])
-    return "\n".join([*lines, *listed("Damaged shards", result["damaged_shards"]), *result["notes"]])
+    lines += listed("Damaged shards", result["damaged_shards"])
+    return "\n".join([*lines, *result["notes"], *_jobs(result.get("jobs", []))])
+
+
+def _jobs(tasks: list[dict[str, Any]]) -> list[str]:
+    states: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for task in tasks:
+        states[task["job"], task["kind"]][task["state"]] += 1
+    lines = [f"Job {job} ({kind}): {counts(tally)}" for (job, kind), tally in states.items()]
+    failed = [
+        task["log"] + ("" if Path(task["log"]).exists() else " (it never started)")
+        for task in tasks
+        if task["state"] == "failed"
+    ]
+    lines += listed("Logs of the tasks that ended unfinished; `posecast submit` again sends only those", failed)
+    return ["", *lines] if lines else []
 
 
 def checked(result: dict[str, Any]) -> str:

@@ -1,18 +1,31 @@
 """`train`, `evaluate` and `sweep`."""
 
+import logging
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..cache.manifest import SPLITS
+from ..cache.files import locked, write_atomically
+from ..cache.manifest import SPLITS, Manifest
+from ..cache.parts import take_part
+from ..cache.settings import flag
+from ..pipeline.datasets import DATASETS
+from ..pipeline.preparation import prepare
 from ..pipeline.stage import Machine
 from ..train.models import ZERO_VELOCITY
 from ..train.protocols import PROTOCOLS
 from ..train.settings import PRECISIONS, TrainSettings
-from . import options, scores
+from . import options, scores, text
 from .recipe import read_recipe, recipe_settings
 
+if TYPE_CHECKING:
+    from ..train.grid import Sweep
+
+log = logging.getLogger(__name__)
+
+MACHINE = ("device", "precision", "minutes")  # flags that are no settings of a run
 device = options.combine(
     options.settings(Machine, only=("device",)),
     click.option(
@@ -21,16 +34,38 @@ device = options.combine(
         help="Of the inner matrix products; auto is bfloat16 where the hardware has it.  [default: auto]",
     ),
 )
+scored_windows = options.combine(
+    click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True),
+    click.option(
+        "--protocol",
+        type=click.Choice(PROTOCOLS),
+        default="all",
+        show_default=True,
+        help="Which windows; p8 and p256 are h36m's.",
+    ),
+)
+run_options = options.combine(
+    click.option("--out", type=options.FOLDER, required=True, help="The run folder; one that exists is resumed."),
+    options.minutes,
+    options.recipe,
+    options.settings(TrainSettings),
+    device,
+)
+sweep_options = options.combine(
+    click.argument("recipe"),
+    click.option("--dataset", type=click.Choice(list(DATASETS)), help="In place of the recipe's."),
+    options.cache,
+    options.raw,
+    click.option("--out", type=options.FOLDER, help="The folder for its runs.  [default: runs/RECIPE]"),
+    click.option("--minutes", type=float, help="Stop each run after this long; the same command resumes."),
+    click.option("--discard-weights", is_flag=True, help="Keep only the scores of a finished run, to save disk."),
+    options.settings(TrainSettings),
+    device,
+)
 
 
 @click.command(epilog="Example: posecast train ntu --model msr-gcn --iaa p1 --out runs/gated")
-@options.preparation
-@click.option("--out", type=options.FOLDER, required=True, help="The run folder; one that exists is resumed.")
-@options.minutes
-@options.recipe
-@options.settings(TrainSettings)
-@device
-@options.partial
+@options.combine(options.preparation, run_options, options.partial)
 def train(dataset: str, cache: Path, out: Path, recipe: str | None, **flags: Any) -> None:
     """Train a forecaster, or resume one. On h36m each model's published recipe replaces the defaults."""
     from ..train.start import train
@@ -42,14 +77,7 @@ def train(dataset: str, cache: Path, out: Path, recipe: str | None, **flags: Any
 @options.preparation
 @click.option("--run", type=options.FOLDER, help="The run to score.")
 @click.option("--model", type=click.Choice([ZERO_VELOCITY]), help="Score the baseline alone.")
-@click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True)
-@click.option(
-    "--protocol",
-    type=click.Choice(PROTOCOLS),
-    default="all",
-    show_default=True,
-    help="Which windows; p8 and p256 are h36m's.",
-)
+@scored_windows
 @options.settings(TrainSettings, only=("observed", "future", "with_features"))
 @click.option("--last-epochs", is_flag=True, help="Average the scores of the epochs that --keep-epochs kept.")
 @device
@@ -64,23 +92,63 @@ def evaluate(dataset: str, cache: Path, run: Path | None, model: str | None, as_
     options.show(evaluate(cache, dataset, run, **options.given(flags)), as_json, scores.evaluated)
 
 
-@click.command(epilog="Example: posecast sweep irb-short")
-@click.argument("recipe")
-@options.cache
-@click.option("--out", type=options.FOLDER, help="The folder for its runs.  [default: runs/RECIPE]")
-@click.option("--minutes", type=float, help="Stop each run after this long; the same command resumes.")
-@options.settings(TrainSettings, only=("epochs", "steps", "batch_size", "blocks", "seed"))
-@device
+@click.command(epilog="Example: posecast sweep paper-ntu --raw downloads")
+@options.combine(sweep_options, options.part)
+@click.option("--table", is_flag=True, help="Train nothing; show the runs that have been scored.")
 @options.as_json
-def sweep(recipe: str, cache: Path, out: Path | None, as_json: bool, **flags: Any) -> None:
-    """Train and score each point of a grid. RECIPE is a TOML file, irb-short, irb-long or irb-width."""
-    from ..train.sweep import Sweep, sweep
+def sweep(
+    recipe: str,
+    dataset: str | None,
+    cache: Path,
+    name: str,
+    raw: tuple[str, ...],
+    out: Path | None,
+    discard_weights: bool,
+    part: str | None,
+    table: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Train and score each point of a grid, and give the mean and deviation over seeds.
 
-    tables = read_recipe(recipe)
-    plan = Sweep.from_recipe(tables)
-    settings = recipe_settings(recipe, "train", plan.dataset) | options.given(flags)
-    result = sweep(cache, plan, out or Path("runs", Path(recipe).stem), **settings)
+    RECIPE is a TOML file, paper-ntu, paper-pku, controls, irb-short, irb-long or irb-width. With --raw the data
+    is prepared first, by the recipe's [prepare]. A flag for a setting of the grid narrows it to that value.
+    """
+    from ..train.sweep import collect, run_points
+
+    plan, out = read_sweep(recipe, dataset, out)
+    preparing = recipe_settings(recipe, "prepare", plan.dataset)
+    if raw:
+        click.echo(text.prepared(*prepare(cache, plan.dataset, raw, name=name, **preparing)), err=True)
+    manifest = Manifest.open(cache, plan.dataset, name)
+    machine = {key: flags.pop(key) for key in MACHINE}
+    points = plan.points(manifest, out, options.given(flags))
+    notes = [
+        f"The shards have {flag(key)} {manifest.settings[key]}, and the recipe {value}: --raw prepares them its way."
+        for key, value in preparing.items()
+        if manifest.settings[key] != value and not key.endswith(("detector", "backbone", "weights"))
+    ]
+    if not table:
+        for note in notes:
+            log.warning("%s", note)
+        run_points(
+            manifest, plan, take_part(points, part), discard_weights, machine.pop("minutes"), **options.given(machine)
+        )
+    with locked(out / ".lock"):  # so the task that ends last writes last
+        result = collect(plan, points) | {"notes": notes}
+        if not table:
+            write_atomically(out / "table.txt", scores.swept(result).encode(errors="replace") + b"\n")
     options.show(result, as_json, scores.swept)
+
+
+def read_sweep(recipe: str, dataset: str | None, out: Path | None) -> "tuple[Sweep, Path]":
+    """The plan, and the folder for its runs."""
+    from ..train.grid import Sweep
+
+    plan = Sweep.from_recipe(read_recipe(recipe), dataset)
+    if plan.dataset not in tuple(DATASETS):
+        raise click.UsageError(f"{recipe}: the dataset must be one of {', '.join(DATASETS)}")
+    return replace(plan, shared=recipe_settings(recipe, "train", plan.dataset)), out or Path("runs", Path(recipe).stem)
 
 
 COMMANDS = [train, evaluate, sweep]

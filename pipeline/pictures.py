@@ -11,6 +11,7 @@ from ..cache import PosecastError
 from ..cache.errors import SettingsError
 from ..cache.files import write_atomically
 from ..cache.manifest import Manifest
+from ..cache.parts import take_part
 from ..cache.shard import Array, Arrays, read_shard
 from .crop import in_pixels
 from .datasets import Dataset, load_dataset
@@ -46,10 +47,10 @@ def save(picture: Array, path: Path) -> None:
     write_atomically(path, cv2.imencode(path.suffix, picture[..., 2::-1])[1].tobytes())
 
 
-def write_crops(manifest: Manifest, folder: Path) -> list[dict[str, Any]]:
+def write_crops(manifest: Manifest, folder: Path, part: str | None) -> list[dict[str, Any]]:
     """Write each crop as `folder/<clip>/<frame>.jpg`, and return the problems with videos."""
     dataset, problems = load_dataset(manifest.dataset, manifest.description), []
-    for shard in manifest.finished(["crop"])["crop"]:
+    for shard in manifest.finished(["crop"], take_part(manifest.members(), part))["crop"]:
         for clip, record in read_shard(manifest.path("crop", shard)).records.items():
             files, crop = manifest.clips[clip]["files"], record.arrays
             if "video" not in files or not crop:

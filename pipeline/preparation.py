@@ -5,12 +5,13 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..cache import PosecastError
 from ..cache.errors import DamagedShardError, SettingsError
 from ..cache.files import locked
 from ..cache.manifest import DEFAULT_NAME, Manifest, StageEntry, preparation_folder
+from ..cache.parts import take_part
 from ..cache.settings import Settings, WindowSettings, flag, setting
 from ..cache.shard import fingerprint
 from ..cache.status import list_problems
@@ -48,6 +49,11 @@ SETTINGS: tuple[type[Settings], ...] = (
 )
 
 
+class Prepared(NamedTuple):
+    manifest: Manifest
+    problems: list[dict[str, Any]]  # with the input
+
+
 def prepare(
     cache: str | os.PathLike[str],
     dataset: str,
@@ -55,29 +61,30 @@ def prepare(
     *,
     name: str = DEFAULT_NAME,
     stage: str | None = None,
+    part: str | None = None,
     jobs: int | None = None,
     device: str = "auto",
     **settings: Any,
-) -> list[dict[str, Any]]:
-    """Run all stages that are not up to date, or only `stage`, and return the problems with the input.
+) -> Prepared:
+    """Run all stages that are not up to date, or only `stage`.
 
     `raw` adds sources. `settings` are named like the flags; one that is left out keeps its stored value.
+    `part`, such as "3/8", takes that share of the shards.
     """
     from .runner import run_stage
 
     machine = Machine(jobs=jobs, device=device)
-    folder = preparation_folder(cache, dataset, name)
-    with locked(folder.parent / ".lock"):  # or two jobs could each drop the other's sources
-        manifest, stages = plan(cache, dataset, raw, name, settings, machine, only=stage)
-        manifest.save()
-
-    wanted = [stage] if stage else [s for s in stages if manifest.settings["images"] or s not in IMAGE_STAGES]
+    take_part((), part)  # a wrong one is refused before anything is stored
+    # The tasks of an array follow the manifest, and neither scan nor wait for each other.
+    as_stored = _as_stored(cache, dataset, name, machine) if part and not raw and not settings else None
+    manifest, stages = as_stored or register(cache, dataset, raw, name, settings, machine, stage)
+    wanted, members = wanted_stages(manifest, stages, stage), dict(take_part(manifest.members().items(), part))
     if not (stage or manifest.settings["images"] or "images" in settings):
         log.info("crop and features are off, as stored; --images turns them on")
     met: set[str] = set()
     while True:
         try:
-            if not sum(run_stage(manifest, key, stages[key], machine) for key in wanted):
+            if not sum(run_stage(manifest, key, stages[key], machine, members) for key in wanted):
                 log.info("everything is up to date")
             break
         except DamagedShardError as error:  # now marked as such, so the next round rebuilds it
@@ -85,7 +92,40 @@ def prepare(
                 raise
             met.add(str(error))
             log.info("%s", error)
-    return list_problems(manifest, manifest.finished(wanted))
+    return Prepared(manifest, list_problems(manifest, manifest.finished(wanted, members)))
+
+
+def wanted_stages(manifest: Manifest, stages: Mapping[str, Stage], only: str | None) -> list[str]:
+    if only and only not in stages:
+        raise SettingsError(f"{manifest.dataset} has no stage {only}; its stages are {', '.join(stages)}")
+    return [only] if only else [key for key in stages if manifest.settings["images"] or key not in IMAGE_STAGES]
+
+
+def register(
+    cache: str | os.PathLike[str],
+    dataset: str,
+    raw: Sequence[str | os.PathLike[str]],
+    name: str,
+    settings: Mapping[str, Any],
+    machine: Machine,
+    only: str | None = None,
+) -> tuple[Manifest, dict[str, Stage]]:
+    """`plan`, stored. Under a lock, or two jobs could each drop the other's sources."""
+    with locked(preparation_folder(cache, dataset, name).parent / ".lock"):
+        manifest, stages = plan(cache, dataset, raw, name, settings, machine, only)
+        manifest.save()
+    return manifest, stages
+
+
+def _as_stored(
+    cache: str | os.PathLike[str], dataset_name: str, name: str, machine: Machine
+) -> tuple[Manifest, dict[str, Stage]] | None:
+    """None if a file of weights has changed since."""
+    manifest = Manifest.open(cache, dataset_name, name)
+    dataset = load_dataset(dataset_name, manifest.description)
+    if settle(dataset.defaults, manifest.settings, {}) != manifest.settings:
+        return None
+    return manifest, {key: STAGES[key](dataset, manifest.settings, machine) for key in dataset.stages}
 
 
 def plan(
@@ -117,8 +157,7 @@ def plan(
         _redescribe(manifest, stored.description)
     manifest.settings = settle(dataset.defaults, manifest.settings, settings)
     stages = {key: STAGES[key](dataset, manifest.settings, machine) for key in dataset.stages}
-    if only and only not in stages:
-        raise SettingsError(f"{dataset_name} has no stage {only}; its stages are {', '.join(stages)}")
+    wanted_stages(manifest, stages, only)
     if raw or redescribed or not only or stages[only].roles:
         scan(manifest, dataset)
     members = manifest.members()

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from ..cache import PosecastError
 from ..cache.files import writing
@@ -38,6 +38,12 @@ class SourceGoneError(PosecastError):
 class RawFile:
     entry: FileEntry
     scratch: Path | None = None  # where `unpacked` has put it, if it lies in a solid archive
+
+    @classmethod
+    def loose(cls, path: Path) -> Self:
+        stat = path.stat()
+        copy = Copy(str(path.parent), path.name, stat.st_size, None, stat.st_mtime_ns)
+        return cls(FileEntry(fingerprint="", copies=[copy], conflict=False))
 
     @property
     def copies(self) -> list[Copy]:

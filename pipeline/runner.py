@@ -18,18 +18,20 @@ from .raw import RawFile, unpacked
 from .stage import Machine, Stage
 from .update import Job, update_shard
 
+Members = dict[str, list[str]]  # the clips of some shards
+
 # Starting worker processes takes as long as parsing this much text. A clip's other work counts as 30 kB.
 SMALL_BYTES, BYTES_A_CLIP = 60_000_000, 30_000
 
 
-def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine) -> int:
-    """Make the shards that are not up to date, try failed files again, and return how many shards that was."""
-    done = manifest.finished([name])
+def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, members: Members) -> int:
+    """Make those of `members` that are not up to date, try failed files again, and return how many that was."""
+    done = manifest.finished([name], members)
     for earlier in stage.reads:
-        if not done[earlier].keys() >= manifest.stages[name]["shards"].keys():
+        if not done[earlier].keys() >= manifest.stages[name]["shards"].keys() & members.keys():
             raise PosecastError(f"{name} reads stage {earlier}, which is unfinished: run {manifest.command(earlier)}")
     scratch = temporary_name(manifest.folder / name)
-    jobs = _jobs(manifest, name, stage, done[name], scratch)
+    jobs = _jobs(manifest, name, stage, members, done[name], scratch)
     if not jobs:
         return 0
     clips = sum(len(job.clips) for job in jobs)
@@ -60,14 +62,15 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine) -> 
     return len(jobs)
 
 
-def _jobs(manifest: Manifest, name: str, stage: Stage, done: dict[str, Header], scratch: Path) -> list[Job]:
+def _jobs(
+    manifest: Manifest, name: str, stage: Stage, members: Members, done: dict[str, Header], scratch: Path
+) -> list[Job]:
     about = {"stage": name, "dataset": manifest.dataset, "units": "mm", "fps": manifest.fps}
     about |= {"settings": dict(stage.settings), **stage.about}
-    members = manifest.members()
     jobs = []
     for shard, stamp in manifest.stages[name]["shards"].items():
         # A mended archive member has the fingerprint of the damaged one, so failures are never final.
-        if shard not in done or done[shard].problems:
+        if shard in members and (shard not in done or done[shard].problems):
             clips = {
                 clip: {role: RawFile(entry, scratch) for role, entry in files.items()}
                 for clip, files in stage.files(manifest, members[shard]).items()

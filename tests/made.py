@@ -9,8 +9,9 @@ import numpy as np
 
 from posecast.cache.manifest import Manifest
 from posecast.pipeline.datasets import kinect
-from posecast.pipeline.synthetic.files import skeleton_text, video_bytes
+from posecast.pipeline.synthetic.files import skeleton_text
 from posecast.pipeline.synthetic.people import Stance, lower_oneself
+from posecast.pipeline.vision.writing import video_bytes
 
 TRAIN, TRAIN_2, VAL, TEST = (f"S001C001P00{performer}R001A001" for performer in (1, 2, 6, 3))
 ACTOR = 72057594037931101

@@ -1,17 +1,33 @@
-"""Real processes, killed and racing."""
+"""Real processes, killed and racing, and real damage. POSECAST_KILLS=100 runs the long form."""
 
+import json
+import os
 import random
+import re
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
+from contextlib import suppress
+from itertools import islice, product
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
-from made import assert_same, ntu_files, stored, write, write_zip
+import torch
+from click.testing import CliRunner
+from made import assert_same, ntu_files, stored, write, write_zip, written
+from test_training import history, weights
+
+from posecast.cache import PosecastError, Windows
+from posecast.cache.manifest import Manifest
+from posecast.cli import main
+from posecast.train.run import Run
 
 POSECAST = str(Path(sys.executable).with_name("posecast"))
+KILLS = int(os.environ.get("POSECAST_KILLS", 10))
 
 
 def start(*words):
@@ -32,29 +48,120 @@ def command(cli, raw, tiny_backbone):
     return words
 
 
-def test_kills_at_random_moments_end_in_the_same_arrays(cli, command, cache):
-    cli("parse", "ntu", "--name", "killed", *command[2:4])
-    cli("features", "ntu", "--name", "killed", *command[4:], status=1)  # only stores the settings
-    folder, chance, kills = cache / "ntu/killed", random.Random(0), 0
-    for shard in folder.rglob("*.h5"):
-        shard.unlink()
-    while True:
-        goal = len(list(folder.rglob("*.h5"))) + chance.randint(1, 4)
-        process = start("prepare", "ntu", "--cache", cache, "--name", "killed")
-        while process.poll() is None and len(list(folder.rglob("*.h5"))) < goal:
-            time.sleep(0.001)
-        time.sleep(chance.random() / 200)
+def finished_shards(cache, name):
+    manifest = Manifest.open(cache, "ntu", name)
+    return {
+        manifest.path(stage, shard) for stage, shards in manifest.finished(manifest.stages).items() for shard in shards
+    }
+
+
+def test_kills_in_every_stage_lose_nothing_and_show_nothing_wrong(cli, command, cache):
+    expected, chance, hit = stored(cache), random.Random(0), Counter()
+    whole = Windows(cache, "ntu", with_features=True).fingerprint
+    while hit.total() < 0.7 * KILLS:
+        name = f"killed-{hit.total()}"
+        folder = cache / "ntu" / name
+        cli(*command, "--name", name, "--part", "9/9")  # an empty part only stores sources and settings
+        while True:
+            before, identities = finished_shards(cache, name), written(folder)
+            goal = len(before) + chance.randint(1, 8)
+            process = start("prepare", "ntu", "--cache", cache, "--name", name)
+            while process.poll() is None and len(list(folder.glob("*/*.h5"))) < goal:
+                time.sleep(0.001)
+            time.sleep(chance.random() / 200)
+            process.kill()
+            errors = process.communicate()[1]
+            if process.returncode != -signal.SIGKILL:
+                break
+            hit[re.findall(r"([a-z]+) *: +\d+%", errors)[-1]] += 1
+            assert finished_shards(cache, name) >= before
+            assert written(folder).items() >= identities.items()
+            found = stored(cache, name=name)
+            assert_same(found, {key: expected[key] for key in found})
+            with suppress(PosecastError):  # an unfinished stage is refused
+                assert Windows(cache, "ntu", name=name, with_features=True).fingerprint == whole
+            cli("status", "ntu", "--name", name, "--verify")
+        assert process.returncode == 0, errors
+        assert_same(stored(cache, name=name), expected)
+        cli("clean", "ntu", "--name", name)
+        assert not list(folder.rglob("*.tmp"))
+    print("kills:", dict(hit))
+    assert len(hit) >= (6 if KILLS >= 100 else 4)
+
+
+def test_a_killed_trainer_ends_with_the_same_weights(cli, raw, cache, tmp_path):
+    """Its epochs are so short that most kills fall while it writes."""
+    cli("prepare", "ntu", "--raw", write(raw, ntu_files()))
+    words = ["train", "ntu", "--cache", cache, "--width", "32", "--blocks", "1", "--batch-size", "8"]
+    words += ["--schedule", "decay", "--keep-epochs", "2", "--device", "cpu"]
+    chance, step, kills = random.Random(0), 0, round(0.3 * KILLS)
+    for _ in range(kills):
+        process = start(*words, "--out", tmp_path / "killed", "--epochs", "100000")
+        list(islice((line for line in process.stderr if line.startswith("epoch")), 3))
+        time.sleep(chance.random() / 20)
         process.kill()
-        errors = process.communicate()[1]
-        if process.returncode != -signal.SIGKILL:
-            break
-        kills += 1
-        cli("status", "ntu", "--name", "killed", "--verify")
-    assert process.returncode == 0, errors
-    assert kills >= 3
-    assert_same(stored(cache, name="killed"), stored(cache))
-    cli("clean", "ntu", "--name", "killed")
-    assert not list(folder.rglob("*.tmp"))
+        process.communicate()
+        assert process.returncode == -signal.SIGKILL
+        run = Run.open(tmp_path / "killed")
+        assert step < (step := run.progress().step)
+        run.load_model()
+    epochs = run.progress().epoch + 2
+    for name in ("killed", "unbroken"):
+        cli(*words, "--out", tmp_path / name, "--epochs", epochs)
+    for name in ("checkpoint", "best", f"epoch-{epochs - 1:05d}"):
+        torch.testing.assert_close(*(weights(tmp_path / run, name) for run in ("killed", "unbroken")), rtol=0, atol=0)
+    assert history(tmp_path / "killed") == history(tmp_path / "unbroken")
+    assert not list(tmp_path.rglob("*.tmp"))
+    print("kills:", kills)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A folder on a file system of its own, and a way to set its size."""
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "none", folder], capture_output=True).returncode:
+        pytest.skip("mounting a small file system needs root")
+    yield folder, lambda kb: subprocess.run(["mount", "-o", f"remount,size={kb}k", folder], check=True)
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_a_disk_that_really_fills_up_at_any_point(cli, command, cache, small_disk):
+    (disk, resize), failures, done = small_disk, 0, {}
+    training = ["train", "ntu", "--width", "8", "--blocks", "1", "--epochs", "3", "--device", "cpu"]
+    sizes = iter(range(8, 100_000, 150))
+    for words in (command, [*training, "--out", disk / "run"]):
+        for kb in sizes:
+            resize(kb)
+            result = CliRunner().invoke(main, [*map(str, words), "--cache", str(disk)], catch_exceptions=False)
+            assert written(disk).items() >= done.items()
+            done = written(disk)
+            if not result.exit_code:
+                break
+            assert "No space left" in result.output and "Finished work is kept" in result.output
+            failures += 1
+    assert failures > 10
+    assert_same(stored(disk), stored(cache))
+    cli(*training, "--out", cache / "run")
+    torch.testing.assert_close(weights(disk / "run"), weights(cache / "run"), rtol=0, atol=0)
+
+
+def test_a_flipped_bit_or_a_deleted_shard_in_any_stage_is_never_read_and_is_mended(cli, command, cache):
+    expected, chance = stored(cache), random.Random(0)
+    item = Windows(cache, "ntu", with_features=True)[0]
+    manifest = Manifest.open(cache, "ntu")
+    for stage, harm in product(manifest.stages, ["delete", *["flip"] * (KILLS // 10)]):
+        path = manifest.path(stage, "S001P001")
+        content = bytearray(path.read_bytes())
+        content[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
+        path.unlink()
+        if harm == "flip":
+            path.write_bytes(content)
+        with suppress(PosecastError):
+            np.testing.assert_equal(Windows(cache, "ntu", with_features=True)[0], item)
+        CliRunner().invoke(main, ["status", "ntu", "--verify", "--cache", str(cache)], catch_exceptions=False)
+        cli("prepare", "ntu")
+        assert_same(stored(cache), expected)
 
 
 def test_two_jobs_racing_both_end_well(command, cache):
@@ -88,7 +195,56 @@ def test_sigterm_saves_a_run_that_goes_on(cli, raw, cache, tmp_path):
     words = ["train", "ntu", "--cache", cache, "--out", tmp_path / "run", "--width", "8", "--blocks", "1"]
     process = start(*words, "--schedule", "decay", "--epochs", "100000")
     next(line for line in process.stderr if line.startswith("epoch"))
+    assert "another job is training" in cli(*words, status=1)
     process.terminate()
+    process.terminate()  # Slurm and the batch script each send one
     assert "stopped at step" in process.communicate(timeout=300)[1]
     assert process.returncode == 1
     assert "resuming at step" in cli(*words, "--minutes", "0.001")
+
+
+def test_two_processes_train_resume_and_count_each_window_once(cli, raw, cache, tmp_path):
+    cli("prepare", "ntu", "--raw", write(raw, ntu_files(frames=60)))  # 19 windows a clip: an odd number
+
+    def torchrun(*words):
+        launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+        words = [*launcher, "--nproc-per-node=2", "--no-python", POSECAST, *words, "--cache", cache, "--device", "cpu"]
+        done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    flags = ["--width", "16", "--blocks", "1", "--batch-size", "11", "--epochs", "2"]
+    torchrun("train", "ntu", "--out", tmp_path / "whole", *flags)
+    torchrun("train", "ntu", "--out", tmp_path / "pieces", *flags, "--steps", "5")
+    assert torchrun("train", "ntu", "--out", tmp_path / "pieces", "--steps", "99").stderr.count("resuming at") == 1
+    torch.testing.assert_close(weights(tmp_path / "pieces"), weights(tmp_path / "whole"), rtol=0, atol=0)
+    assert [(row["step"], row["val_windows"]) for row in history(tmp_path / "whole")] == [(4, 19), (8, 19)]
+
+    scoring = ["evaluate", "ntu", "--run", tmp_path / "whole", "--split", "val", "--json"]
+    together, alone = json.loads(torchrun(*scoring).stdout), cli(*scoring)
+    assert together["windows"] == 19
+    assert together["at_ms"] == pytest.approx(alone["at_ms"], abs=1e-3)
+    assert min(row["val_mpjpe"] for row in history(tmp_path / "whole")) == pytest.approx(alone["mpjpe"], abs=1e-3)
+
+
+def test_two_processes_take_the_steps_of_one_where_there_is_no_batch_norm(tmp_path):
+    script = """
+import torch
+from test_models import build
+from posecast.train.settings import TrainSettings
+from posecast.train.step import Step
+from posecast.train.team import ALONE, join_team
+
+with join_team("cpu") as (both, device):
+    gradients = []
+    for team in (both, ALONE):
+        model = build("simlpe", blocks=1).eval()
+        poses = torch.randn(5, 42, 22, 3) * 100
+        own = team.share(poses)
+        Step(model, TrainSettings(), device, team)((own, None), 1e-3, len(own) * team.size / 5)
+        gradients.append(model.exit.weight.grad)
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-7)
+"""
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    words = [*launcher, "--nproc-per-node=2", "--no-python", sys.executable, "-c", script]
+    subprocess.run(words, cwd=Path(__file__).parent, check=True, timeout=300)

@@ -28,7 +28,7 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ntu(samples, cache):
-    assert not prepare(cache, "ntu", [samples / "ntu"])
+    assert not prepare(cache, "ntu", [samples / "ntu"]).problems
     return stored(cache)
 
 
@@ -146,7 +146,7 @@ def test_real_videos_in_pku_layout_with_the_real_detector(cli, samples, cache, f
 
 @pytest.fixture(scope="module")
 def h36m(samples, cache):
-    assert not prepare(cache, "h36m", [samples / "h36m"])
+    assert not prepare(cache, "h36m", [samples / "h36m"]).problems
 
 
 def test_h36m_kinematics(h36m, cache):

@@ -1,18 +1,22 @@
 import json
+import signal
 
 import made
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from made import TRAIN, walk, write
 
 from posecast.cache import Windows
-from posecast.train.batches import Batches
+from posecast.train.batches import Batches, of_other_clips
 from posecast.train.memory import free_bytes
 from posecast.train.progress import Progress
 from posecast.train.run import Run
 from posecast.train.settings import TrainSettings, choose_settings, default_batch_size
+from posecast.train.team import Team
 
 SMALL = ["--width", "16", "--blocks", "1", "--batch-size", "8", "--device", "cpu"]
 
@@ -131,7 +135,7 @@ def test_wrong_settings_name_their_flag(train, flags, message):
 @pytest.mark.parametrize("room", [0, 2**30], ids=["mapped", "held"])
 def test_batches_equal_the_windows(train, cache, room, device):
     windows = Windows(cache, "ntu", with_features=True)
-    batches = Batches(windows, torch.device(device), room, images=True)
+    batches = Batches(windows, torch.device(device), room, TrainSettings(iaa="p1"))
     assert bool(batches.held) == bool(room)
     poses, images = batches.gather(torch.tensor([37, 0, 19]))
     for number, pose, image in zip([37, 0, 19], poses.cpu(), images.cpu(), strict=True):
@@ -189,9 +193,27 @@ def test_flags_override_a_recipe(train, tmp_path):
     assert "'sead'" in train("other", "--recipe", tmp_path / "wrong.toml", status=2)
 
 
-def test_a_sweep_compares_plain_and_gated_on_the_same_windows(train, cli, tmp_path):
-    recipe = b'[sweep]\ndataset = "ntu"\n[train]\nwidth = 8\n[grid]\niaa = ["none", "p1"]\niaa_layers = [1, 2]'
-    write(tmp_path, {"grid.toml": recipe})
-    runs = cli("sweep", tmp_path / "grid.toml", "--out", tmp_path, "--steps", "1", "--blocks", "1", "--json")["runs"]
-    assert [run["name"] for run in runs] == ["plain", "iaa=p1,iaa_layers=1", "iaa=p1,iaa_layers=2"]
-    assert len({run["scores"]["fingerprint"] for run in runs}) == 1
+def test_a_signal_during_validation_costs_no_epoch(train, tmp_path, monkeypatch):
+    train("whole", *SMALL, "--epochs", "2")
+    with monkeypatch.context() as patch:
+        patch.setattr(Team, "share_statistics", lambda *_: signal.raise_signal(signal.SIGUSR1))
+        assert "stopped at step 5" in train("pieces", *SMALL, "--epochs", "2", status=1)
+    train("pieces")
+    assert history(tmp_path / "pieces") == history(tmp_path / "whole")
+
+
+@given(st.lists(st.integers(1, 5), min_size=2, max_size=9), st.integers(0, 99))
+def test_shuffled_images_come_from_one_other_clip_each(lengths, seed):
+    clips = np.repeat(np.arange(len(lengths)), lengths)
+    pairs = set(zip(clips, clips[of_other_clips(clips, seed)], strict=True))
+    assert all(own != donor for own, donor in pairs)
+    assert sorted(donor for _, donor in pairs) == list(range(len(lengths)))
+
+
+def test_tensorboard_gets_each_validation_once(train, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    train("run", *SMALL, "--epochs", "1")
+    train("run", "--epochs", "3")
+    logged = events.EventAccumulator(str(tmp_path / "run/tensorboard")).Reload().Scalars("val_mpjpe")
+    assert [row.step for row in logged] == [row["step"] for row in history(tmp_path / "run")]
+    assert [row.value for row in logged] == pytest.approx([row["val_mpjpe"] for row in history(tmp_path / "run")])

@@ -15,9 +15,9 @@ from PIL import Image
 
 from posecast.cache import Windows
 from posecast.pipeline.datasets import kinect, ntu
-from posecast.pipeline.synthetic.files import video_bytes
 from posecast.pipeline.vision.images import resize
 from posecast.pipeline.vision.video import Video
+from posecast.pipeline.vision.writing import video_bytes
 
 
 @dataclass

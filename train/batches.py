@@ -2,27 +2,34 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..cache import Windows
+from ..cache import PosecastError, Windows
 from ..cache.rows import Rows
 from ..cache.shard import Array
+from .settings import TrainSettings
 
 Batch = tuple[Tensor, Tensor | None]  # poses (batch, frames, joints, 3), and image vectors
 
 
 class Batches:
-    """Holds the frames, then the image vectors, on `device` if they fit in `room` bytes; else maps them."""
+    """Holds the frames, then the image vectors, on `device` if they fit in `room` bytes; else maps them.
 
-    def __init__(self, windows: Windows, device: torch.device, room: int, images: bool) -> None:
+    It gives the images that a run with `settings` takes, if any.
+    """
+
+    def __init__(self, windows: Windows, device: torch.device, room: int, settings: TrainSettings | None) -> None:
         self.windows, self.device = windows, device
         length = windows.window.observed + windows.window.future
         self._poses = _Gatherer(windows.positions, windows.index["row"], length, device, room)
         self.held = self._poses.held  # bytes
         self._images = None
-        if images:
-            self._images = _Gatherer(windows.features, windows.index["feature_row"], 1, device, room - self.held)
+        if settings and settings.takes_images:
+            rows = windows.index["feature_row"]
+            rows = rows[of_other_clips(windows.index["clip"], settings.seed)] if settings.control else rows
+            self._images = _Gatherer(windows.features, rows, 1, device, room - self.held)
             self.held += self._images.held
 
     def __len__(self) -> int:
@@ -41,6 +48,17 @@ class Batches:
         """All windows, or those in `numbers`."""
         numbers = torch.arange(len(self)) if numbers is None else numbers
         return map(self.gather, numbers.split(size) if len(numbers) else ())
+
+
+def of_other_clips(clips: Array, seed: int) -> Array:
+    """For each window, a random one of another clip: always the same clip for the windows of one."""
+    first, counts = np.unique(clips, return_index=True, return_counts=True)[1:]
+    if len(first) < 2:
+        raise PosecastError("--control shuffled-images needs two clips with images in each split")
+    random = np.random.default_rng(seed)
+    ring, donors = random.permutation(len(first)), np.empty(len(first), int)
+    donors[ring] = np.roll(ring, 1)
+    return first[donors[clips]] + random.integers(counts[donors[clips]])
 
 
 class _Gatherer:

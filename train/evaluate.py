@@ -126,7 +126,7 @@ class Scorer:
                 if run.preparation[key] != self.manifest.settings[key]:
                     log.warning("%s was trained on crops with %s %s", run.folder, flag(key), run.preparation[key])
         room = free_bytes(self.device) // (2 * self.team.size)
-        return Batches(self.windows, self.device, room, images=bool(run and run.image_size))
+        return Batches(self.windows, self.device, room, run.settings if run else None)
 
     @torch.inference_mode()
     def forecast(self, model: Model, batch: Batch) -> Tensor:

@@ -8,6 +8,8 @@ import logging
 import math
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -31,7 +33,15 @@ VALIDATION_COST = 0.4  # of a window, relative to training on it
 MOST_CALIBRATED = 250_000  # windows; neighbours overlap, so more would only delay the start
 
 
-def fit(run: Run, training: Batches, validation: Batches, clock: Clock, team: Team, precision: str) -> Progress:
+def fit(
+    run: Run,
+    training: Batches,
+    validation: Batches,
+    clock: Clock,
+    team: Team,
+    precision: str,
+    plot: Callable[[dict[str, Any]], None],
+) -> Progress:
     settings, device = run.settings, training.device
     assert settings.batch_size
     torch.manual_seed(settings.seed)
@@ -96,6 +106,8 @@ def fit(run: Run, training: Batches, validation: Batches, clock: Clock, team: Te
             if team.leads:
                 run.save_epoch(model, progress)
         save()
+        if scores:
+            plot(progress.history[-1])
         clock.look(team)
         if reason := progress.finished(settings):
             log.info("finished: %s", reason)

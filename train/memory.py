@@ -1,7 +1,9 @@
 """How much memory there is, and how much a training step will take."""
 
+import ctypes
 import gc
 import os
+import platform
 from pathlib import Path
 
 import psutil
@@ -15,13 +17,21 @@ GB = 1 << 30
 # Weights, gradients and Adam's two moments; on a CPU also the copies made while saving a checkpoint.
 COPIES_OF_WEIGHTS = {"cuda": 4, "cpu": 10}
 WORKSPACE = 1.3  # the backward pass's own tensors and the allocator's waste, beside those kept for it
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of mallopt
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and each step would page them in again."""
+    for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+        _glibc("mallopt", option, 2**31 - 1)
 
 
 def free_bytes(device: torch.device) -> int:
     """On a CPU this heeds the limit of a container or a Slurm job, which the machine's total hides."""
+    gc.collect()  # what an earlier run left with the allocators is free too
+    _glibc("malloc_trim", 0)
     if device.type == "cuda":
-        gc.collect()
-        torch.cuda.empty_cache()  # what an earlier run left with the allocator is free too
+        torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(device)[0]
     used = psutil.Process().memory_info().rss
     return int(min([psutil.virtual_memory().available, *(limit - used for limit in _job_limits())]))
@@ -74,3 +84,8 @@ def _job_limits() -> list[int]:
                 if path.exists() and (text := path.read_text().strip()).isdigit():
                     limits.append(int(text))
     return [limit for limit in limits if limit]
+
+
+def _glibc(function: str, *arguments: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        getattr(ctypes.CDLL(None), function)(*arguments)

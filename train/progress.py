@@ -1,10 +1,13 @@
-"""How far a run is, and what follows from that: its learning rate and its end."""
+"""How far a run is, and what follows from that: its learning rate and its end. Needs no torch."""
 
+import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .settings import TrainSettings
 
+CHECKPOINT = "checkpoint.safetensors"
 CUT_AFTER, STOP_AFTER = 5, 11  # epochs without a better validation loss
 DROP_AT_STEP, DROP_FACTOR = 30_000, 1 / 30
 
@@ -53,3 +56,15 @@ class Progress:
         if settings.schedule == "plateau" and self.stalls >= STOP_AFTER:
             return f"the validation loss has not fallen for {self.stalls} epochs"
         return None
+
+
+def is_finished(folder: Path, settings: TrainSettings | None = None) -> bool:
+    """Whether the run in `folder` has ended, by `settings` or its own. A damaged one has not."""
+    import safetensors
+
+    try:
+        settings = settings or TrainSettings(**json.loads((folder / "run.json").read_bytes())["settings"])
+        with safetensors.safe_open(folder / CHECKPOINT, "np") as file:
+            return bool(Progress(**json.loads(file.metadata()["progress"])).finished(settings))
+    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        return False

@@ -1,6 +1,7 @@
-"""The figures that the inception residual block paper prints, for the runs that they can be set beside."""
+"""The figures that the two papers print, for the runs that they can be set beside."""
 
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,23 @@ def published_figures(run: Run, protocol: str) -> dict[str, Any]:
         return {}
     width = s.width or {"traj-gcn": 256, "tim": 223, "irb": 360}.get(s.model)
     figures: dict[str, Any] = {}
-    for table in tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["table"]:
+    for table in _printed()["table"]:
         if (table["model"], table["width"], table["future"]) == (s.model, width, s.future):
             for action, errors in table["errors"].items():
                 figures[action] = {"at_ms": dict(zip(map(str, table["at_ms"]), errors, strict=True))}
             figures |= {"loss": table["loss"]} if "loss" in table else {}
     return figures
+
+
+def published_mpjpe(run: Run) -> float | None:
+    """The image-assisted attention paper's mean error for this variant. It names neither its joints nor its split."""
+    s = run.settings
+    variants = _printed()["mpjpe"].get(run.dataset, {}).get(s.model)
+    if not variants or (s.observed, s.future) != (12, 30) or s.width or s.blocks or s.coefficients or s.control:
+        return None
+    return variants[s.iaa][s.iaa_layers - 1] if s.iaa else variants["plain"]
+
+
+@cache
+def _printed() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,11 +16,11 @@ from ..cache.files import write_atomically, writing
 from ..cache.shard import check_format, checksum
 from .models import model_class
 from .models.model import Model
-from .progress import Progress
+from .progress import CHECKPOINT, Progress
 from .settings import TrainSettings
 
-FORMAT = 1
-BEST, CHECKPOINT = "best.safetensors", "checkpoint.safetensors"
+FORMAT = 2
+BEST = "best.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,10 @@ class Run:
     encoder: dict[str, Any] | None  # of its image vectors
     image_size: int
     fingerprint: str  # of its training and validation windows
+    # Format 1 lacks these.
+    description: dict[str, Any] = field(default_factory=dict)  # of a user's own recordings
+    shards: str | None = None  # the preparation's folder, where a report looks first
+    bones_mm: float | None = None  # the summed length of a typical body's bones, to tell wrong units by
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> Self:
@@ -51,6 +55,15 @@ class Run:
     def save(self) -> None:
         stored = {key: value for key, value in asdict(self).items() if key != "folder"}
         write_atomically(self.folder / "run.json", json.dumps({"format": FORMAT} | stored, indent=1).encode())
+
+    @property
+    def future(self) -> int:
+        """The frames that it forecasts. A model that rolls out covers at least the prepared future."""
+        assert self.settings.future
+        return max(self.settings.future, self.preparation["future"] * model_class(self.settings.model).rolls_out)
+
+    def progress(self) -> Progress:
+        return _read(last if (last := self.folder / CHECKPOINT).exists() else self.kept_weights(), None)[1]
 
     def require_same_body(self, skeleton: Skeleton, fps: float) -> None:
         if (self.skeleton.joints, self.skeleton.root, self.fps) != (skeleton.joints, skeleton.root, fps):

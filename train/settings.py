@@ -8,6 +8,7 @@ from ..cache.errors import SettingsError
 from ..cache.settings import Settings, flag, setting
 from .models import MODELS, ZERO_VELOCITY, model_class
 
+GATE_OPTIONS = ("iaa", "iaa_layers", "control")
 SHAPE_OPTIONS = ("iaa", "width", "blocks", "coefficients", "residual")
 LENGTH_OPTIONS = ("epochs", "steps")  # the only ones that may change when a run is resumed
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -20,6 +21,11 @@ class TrainSettings(Settings):
     model: str = setting("traj-gcn", "The forecaster; on h36m the default is simlpe.", choices=tuple(MODELS))
     iaa: str | None = setting(None, "Add the image gate at the start, middle or end.", choices=("p1", "p2", "p3"))
     iaa_layers: int = setting(2, "Layers in each branch of the image gate.", low=1, high=3)
+    control: str | None = setting(
+        None,
+        "Test whether the image helps: the gate without its image, or with the images of other clips.",
+        choices=("no-image", "shuffled-images"),
+    )
     with_features: bool = setting(False, "Use only windows that have image features; --iaa implies it.")
     observed: int | None = setting(
         None, "Frames that a forecast starts from.  [default: as prepared]", low=1, high=1000
@@ -58,6 +64,10 @@ class TrainSettings(Settings):
         if self.iaa:
             object.__setattr__(self, "with_features", True)
 
+    @property
+    def takes_images(self) -> bool:
+        return bool(self.iaa) and self.control != "no-image"
+
 
 def choose_settings(dataset: str, prepared: Mapping[str, Any], given: Mapping[str, Any]) -> TrainSettings:
     """`given` over the model's published recipe, where that applies, over the defaults."""
@@ -73,8 +83,9 @@ def choose_settings(dataset: str, prepared: Mapping[str, Any], given: Mapping[st
     for option in SHAPE_OPTIONS:
         if option not in kind.options and getattr(asked, option) != defaults[option]:
             raise SettingsError(f"{asked.model} has no {flag(option)}")
-    if "iaa_layers" in given and not asked.iaa:
-        raise SettingsError("--iaa-layers needs --iaa p1, p2 or p3")
+    for option in GATE_OPTIONS:
+        if given.get(option) and not asked.iaa:
+            raise SettingsError(f"{flag(option)} needs --iaa p1, p2 or p3")
     if dataset in PUBLISHED_RECIPES:
         assert asked.observed and asked.future
         values |= kind.published(asked.observed, asked.future)

@@ -1,11 +1,9 @@
 """Choosing the fastest way to run a model on this hardware. None of it changes what a model computes."""
 
-import ctypes
-import platform
-
 import torch
 
 from ..cache.errors import SettingsError
+from .memory import keep_freed_memory
 from .models.gate import ImageGate
 from .models.graph import Block, Layer
 from .models.model import Model
@@ -13,7 +11,6 @@ from .settings import PRECISIONS
 
 # Below this many activations in a pass over the data, loading the compiled kernels takes longer than they save.
 LEAST_ACTIVATIONS = 100_000_000
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def accelerate(model: Model, device: torch.device, windows: int, precision: str = "auto") -> str:
@@ -35,7 +32,7 @@ def accelerate(model: Model, device: torch.device, windows: int, precision: str 
     layers = [module for module in model.modules() if isinstance(module, Layer)]
     if device.type != "cpu" or windows * sum(layer.size for layer in layers) < LEAST_ACTIVATIONS:
         return precision
-    _keep_freed_memory()
+    keep_freed_memory()
     for layer in layers:
         layer.fused = True
     return f"{precision}, compiled layers"
@@ -46,10 +43,3 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.cpu._is_avx512_bf16_supported()
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and each step would page them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 2**31 - 1)

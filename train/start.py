@@ -8,15 +8,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..cache import PosecastError, Windows
 from ..cache.errors import SettingsError
-from ..cache.files import locked
+from ..cache.files import locked, remove_stale
 from ..cache.manifest import DEFAULT_NAME, Manifest
 from ..cache.settings import flag
 from ..cache.shard import fingerprint
 from .batches import Batches
+from .board import tensorboard
 from .clock import Clock
 from .loop import fit
 from .memory import GB, check_step_fits, free_bytes
@@ -44,8 +46,7 @@ def train(
     clock = Clock(minutes)
     with join_team(device) as (team, on):
         manifest = Manifest.open(cache, dataset, name)
-        earlier = Run.open(out) if Path(out, "run.json").exists() else None
-        settings = resumed(earlier, given) if earlier else choose_settings(dataset, manifest.settings, given)
+        settings = settings_for(Path(out), manifest, given)
         training, validation = learning_windows(manifest, settings, partial)
         training.require_some(2 * team.size)  # batch norm needs two
         validation.require_some()
@@ -60,10 +61,13 @@ def train(
             fps=manifest.fps,
             preparation=manifest.settings,
             encoder=training.encoder,
-            image_size=training.features.shape[1] if settings.iaa else 0,
+            image_size=training.features.shape[1] if settings.takes_images else 0,
             fingerprint=fingerprint([training.fingerprint, validation.fingerprint]),
+            description=manifest.description,
+            shards=str(manifest.folder),
+            bones_mm=_typical_bones_mm(training),
         )
-        if earlier and earlier.fingerprint != run.fingerprint:
+        if Path(out, "run.json").exists() and Run.open(out).fingerprint != run.fingerprint:
             raise PosecastError(
                 f"{out} was trained on other windows than {manifest.folder} holds now: "
                 "restore that preparation, or choose a new --out"
@@ -72,8 +76,10 @@ def train(
         busy = f"another job is training {out}: wait for it, or choose a new --out"
         with locked(run.folder / ".lock", busy) if team.leads else nullcontext(), clock.stopping_on_signals():
             if team.leads:
+                remove_stale(run.folder)
                 run.save()
-            progress = fit(run, *batches, clock, team, precision)
+            with tensorboard(run.folder if team.leads else None) as plot:
+                progress = fit(run, *batches, clock, team, precision, plot)
     if clock.signalled or clock.seen.signalled:  # saved; whatever was to follow this run must not start
         raise KeyboardInterrupt
     return progress
@@ -87,6 +93,11 @@ def learning_windows(manifest: Manifest, settings: TrainSettings, partial: bool 
     )
 
 
+def _typical_bones_mm(windows: Windows) -> float:
+    poses = windows.positions.take(windows.index["row"][:: max(len(windows) // 100, 1)])[:, 0]
+    return float(np.median(windows.skeleton.bone_lengths(poses).sum(axis=-1)))
+
+
 def _load(run: Run, training: Windows, validation: Windows, on: torch.device, team: Team) -> tuple[Batches, Batches]:
     """Check that a step fits in memory, hold what else fits, and say what is about to run."""
     assert run.settings.batch_size
@@ -96,8 +107,8 @@ def _load(run: Run, training: Windows, validation: Windows, on: torch.device, te
     step_size = min(run.settings.batch_size, len(training))
     needed = check_step_fits(outline, len(run.skeleton.joints), run.image_size, step_size, free, on.type, team.size)
     room = int(0.8 * (free - needed))
-    train_batches = Batches(training, on, room, images=bool(run.image_size))
-    val_batches = Batches(validation, on, room - train_batches.held, images=bool(run.image_size))
+    train_batches = Batches(training, on, room, run.settings)
+    val_batches = Batches(validation, on, room - train_batches.held, run.settings)
 
     log.info("settings: %s", " ".join(f"{k}={v}" for k, v in asdict(run.settings).items() if v is not None))
     log.info(
@@ -111,8 +122,11 @@ def _load(run: Run, training: Windows, validation: Windows, on: torch.device, te
     return train_batches, val_batches
 
 
-def resumed(run: Run, given: Mapping[str, Any]) -> TrainSettings:
-    """The settings that `run` goes on with."""
+def settings_for(out: Path, manifest: Manifest, given: Mapping[str, Any]) -> TrainSettings:
+    """The settings that a run in `out` starts or goes on with."""
+    if not (out / "run.json").exists():
+        return choose_settings(manifest.dataset, manifest.settings, given)
+    run = Run.open(out)
     stored = asdict(run.settings)
     for key, value in given.items():
         if key not in LENGTH_OPTIONS and (key not in stored or value != stored[key]):

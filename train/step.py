@@ -23,7 +23,7 @@ class Step:
         )
         self._loss: Callable[..., Tensor] = _Loss(model)
         if team.size > 1:
-            self._loss = nn.parallel.DistributedDataParallel(self._loss, broadcast_buffers=False)
+            self._loss = nn.parallel.DistributedDataParallel(self._loss)
         self._warm_steps = 0
         self._graph: torch.cuda.CUDAGraph | None = None
 

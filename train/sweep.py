@@ -1,106 +1,80 @@
 """A grid of runs, each trained or resumed and then scored beside the published figures."""
 
 import logging
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from itertools import product
-from pathlib import Path
+import shutil
+from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, Self
+from typing import Any
 
-from ..cache.errors import SettingsError
-from ..cache.manifest import DEFAULT_NAME, Manifest
+import torch
+
+from ..cache import PosecastError
+from ..cache.manifest import Manifest
 from .evaluate import evaluate
-from .progress import Progress
-from .protocols import PROTOCOLS
-from .published import published_figures
+from .grid import Point, Sweep
+from .memory import GB
+from .models import model_class
+from .progress import CHECKPOINT, Progress
+from .published import published_figures, published_mpjpe
+from .results import summarise_seeds, write_result
 from .run import Run
 from .settings import choose_settings
 from .start import train
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Sweep:
-    dataset: str
-    grid: dict[str, list[Any]]  # values to try for settings of `train`
-    protocol: str = "all"
-    at_ms: list[int] = field(default_factory=list)  # the table's columns; by default the last horizon
-    actions: list[str] = field(default_factory=list)  # its rows; by default all
-
-    @classmethod
-    def from_recipe(cls, tables: Mapping[str, Mapping[str, Any]]) -> Self:
-        grid = {key.replace("-", "_"): values for key, values in tables.get("grid", {}).items()}
-        try:
-            plan = cls(grid=grid, **tables.get("sweep", {}))
-        except TypeError:
-            raise SettingsError("[sweep] needs dataset, and may have protocol, at_ms and actions") from None
-        if not grid or not all(isinstance(values, list) and values for values in grid.values()):
-            raise SettingsError("[grid] needs a list of values for each setting, as in seed = [0, 1, 2]")
-        if plan.protocol not in PROTOCOLS or not isinstance(plan.at_ms, list) or not isinstance(plan.actions, list):
-            raise SettingsError(f"[sweep] takes lists for at_ms and actions, and a protocol of {', '.join(PROTOCOLS)}")
-        return plan
+COPIES_ON_DISK = 4  # of a model's weights: the best, the latest, and Adam's two moments
+TYPICAL_IMAGE_SIZE = 1536
 
 
-def sweep(
-    cache: str | os.PathLike[str],
+def run_points(
+    manifest: Manifest,
     plan: Sweep,
-    out: Path,
-    *,
-    name: str = DEFAULT_NAME,
-    minutes: float | None = None,
-    device: str = "auto",
-    precision: str = "auto",
-    **settings: Any,
-) -> dict[str, Any]:
-    """The JSON of `posecast sweep`. `settings` apply to every run."""
-    manifest = Manifest.open(cache, plan.dataset, name)
-    points = [dict(zip(plan.grid, values, strict=True)) for values in product(*plan.grid.values())]
-    for point in points:  # TOML has no null, so "none" stands for the model without the gate
-        if point.get("iaa") == "none":
-            del point["iaa"]
-            point.pop("iaa_layers", None)
-    points = [point for number, point in enumerate(points) if point not in points[:number]]
-    chosen = [choose_settings(plan.dataset, manifest.settings, settings | point) for point in points]
-    if any(one.with_features for one in chosen):  # models are compared on the same windows
-        settings["with_features"] = True
-    for one in chosen:
-        horizons = [round(1000 * k / manifest.fps) for k in range(1, max(one.future or 0, 1) + 1)]
-        if unknown := [ms for ms in plan.at_ms if ms not in horizons] + [
-            a for a in plan.actions if a not in manifest.actions
-        ]:
-            raise SettingsError(f"[sweep] asks for {unknown[0]!r}, which is no action and none of {horizons} ms")
+    points: Sequence[Point],
+    discard_weights: bool,
+    minutes: float | None,
+    **machine: Any,
+) -> None:
+    """Train or resume, and score, those that are not done. `machine` may hold a device and a precision."""
+    cache, name = manifest.folder.parents[1], manifest.folder.name
+    left = [point for point in points if not point.is_done()]
+    if left and not discard_weights:
+        _check_disk(manifest, left)
+    for number, point in enumerate(left, 1):
+        log.info("run %d of %d: %s", number, len(left), point.folder)
+        progress = train(cache, plan.dataset, point.folder, name=name, minutes=minutes, **machine, **point.given)
+        run = Run.open(point.folder)
+        scored = {"protocol": plan.protocol, "last_epochs": bool(run.epoch_weights()), **machine}
+        scores = evaluate(cache, plan.dataset, point.folder, name=name, **scored)
+        about = {"variant": point.variant, "stamp": point.stamp, "finished": bool(progress.finished(run.settings))}
+        write_result(point.folder, about | _compare(plan, run, progress, scores))
+        for path in point.folder.glob("*.safetensors") if discard_weights and about["finished"] else ():
+            path.unlink()
 
-    runs = []
+
+def collect(plan: Sweep, points: Sequence[Point]) -> dict[str, Any]:
+    """The JSON of `posecast sweep`, from the runs that have been scored."""
+    results = [result for point in points if (result := point.result())]
+    table = summarise_seeds(results, plan.at_ms)
+    return {"dataset": plan.dataset, "planned": len(points), "table": table, "runs": results}
+
+
+def _check_disk(manifest: Manifest, points: Sequence[Point]) -> None:
+    sizes: dict[str, int] = {}
     for point in points:
-        folder = out / (",".join(f"{key}={value}" for key, value in point.items()) or "plain")
-        log.info("%s", folder)
-        progress = train(
-            cache,
-            plan.dataset,
-            folder,
-            name=name,
-            minutes=minutes,
-            device=device,
-            precision=precision,
-            **settings | point,
+        if point.variant not in sizes:
+            with torch.device("meta"):
+                model = model_class(point.settings.model)(point.settings, manifest.skeleton, TYPICAL_IMAGE_SIZE)
+            copies = COPIES_ON_DISK + point.settings.keep_epochs
+            sizes[point.variant] = copies * sum(weights.nbytes for weights in model.parameters())
+    needed = sum(sizes[point.variant] for point in points if not (point.folder / CHECKPOINT).exists())
+    free = shutil.disk_usage(next(path for path in points[0].folder.absolute().parents if path.exists())).free
+    if needed > free:
+        raise PosecastError(
+            f"the runs in {points[0].folder.parent} need about {needed / GB:.1f} GB, and "
+            f"{free / GB:.1f} GB are free: choose another --out, or keep only their scores with --discard-weights"
         )
-        run = Run.open(folder)
-        last_epochs = bool(run.epoch_weights())
-        scores = evaluate(
-            cache,
-            plan.dataset,
-            folder,
-            name=name,
-            protocol=plan.protocol,
-            last_epochs=last_epochs,
-            device=device,
-            precision=precision,
-        )
-        runs.append(_compare(plan, run, progress, scores))
-    return {"dataset": plan.dataset, "runs": runs}
+    log.info("%d runs to do, which will take about %.1f GB of disk", len(points), needed / GB)
 
 
 def _compare(plan: Sweep, run: Run, progress: Progress, scores: dict[str, Any]) -> dict[str, Any]:
@@ -133,5 +107,7 @@ def _compare(plan: Sweep, run: Run, progress: Progress, scores: dict[str, Any]) 
             key: [fmean(entry[f"{key}_loss"] for entry in ended) if ended else None, published.get("loss", {}).get(key)]
             for key in ("train", "val")
         },
+        "by_action": bool(plan.actions) or scores["mean_over"] == "actions",
+        "paper": published_mpjpe(run),
         "scores": scores,
     }

@@ -1,5 +1,6 @@
 """The processes that torchrun starts for one run. Without it, the team is this process alone."""
 
+import atexit
 import logging
 import os
 from collections.abc import Iterator
@@ -59,6 +60,7 @@ def join_team(device: str) -> Iterator[tuple[Team, torch.device]]:
             stack.enter_context(torch.cuda.device(on))
         if launched and not distributed.is_initialized():
             distributed.init_process_group("cpu:gloo,cuda:nccl" if on.type == "cuda" else "gloo")
+            atexit.register(distributed.destroy_process_group)
         team = Team(distributed.get_rank(), size) if launched else ALONE
         if not team.leads:
             logging.getLogger("posecast").setLevel(logging.ERROR)

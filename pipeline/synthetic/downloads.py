@@ -8,7 +8,8 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from ...cache.files import write_atomically
-from .files import skeleton_text, video_bytes
+from ..vision.writing import video_bytes
+from .files import skeleton_text
 from .people import FRAMES, ghost, lower_oneself, random_stance
 from .scenes import draw_frames
 

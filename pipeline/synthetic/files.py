@@ -1,11 +1,7 @@
-"""Writing the files of NTU RGB+D."""
+"""Writing the skeleton files of NTU RGB+D."""
 
-import io
-from collections.abc import Iterable, Mapping
-from itertools import chain
+from collections.abc import Mapping
 
-import av
-import cv2
 import numpy as np
 
 from ...cache.shard import Array
@@ -27,19 +23,3 @@ def skeleton_text(bodies: Mapping[int, Array]) -> bytes:
             lines += [f"{body} 0 1 1 1 1 0 0.02764709 0.05745083 2", str(len(joints))]
             lines += [_JOINT % tuple(j) if j[0] == j[0] else "0 0 0 NaN NaN NaN NaN 0 0 0 0 0" for j in joints.tolist()]
     return "\r\n".join([*lines, ""]).encode()
-
-
-def video_bytes(frames: Iterable[Array], codec: str = "mpeg4", container: str = "avi") -> bytes:
-    """From RGB frames, by default in NTU's codec with its keyframe every 12."""
-    frames, content = iter(frames), io.BytesIO()
-    first = next(frames)
-    with av.open(content, "w", format=container) as file:
-        stream = file.add_stream(codec, rate=30)
-        assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = first.shape[:2]
-        stream.gop_size, stream.bit_rate = 12, 2 * first.size
-        for frame in chain([first], frames):
-            planes: Array = cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)
-            file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
-        file.mux(stream.encode(None))
-    return content.getvalue()

@@ -35,7 +35,7 @@ def draw_frames(poses: Array, stance: Stance, chair: bool, random: np.random.Gen
             cv2.fillConvexPoly(room, face, wood)
             cv2.polylines(room, [face], True, (60, 30, 10), 10)
     skeleton = kinect.recorded()
-    bones = np.array([(joint, parent) for joint, parent in enumerate(skeleton.parents) if parent >= 0])
+    bones = skeleton.bones
     for points in _pixels(poses):
         frame = room.copy()
         cv2.polylines(frame, list(points[bones]), False, clothes, 34)

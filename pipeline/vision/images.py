@@ -6,7 +6,7 @@ from PIL import Image
 
 from ...cache.shard import Array
 from .network import Network
-from .video import Video
+from .video import Frames
 
 
 def resize(image: Array, size: tuple[int, int]) -> Array:
@@ -33,7 +33,7 @@ def _third(image: Array) -> Array:
     return rows.reshape(-1, *image.shape[1:])
 
 
-def encode_boxes(encoder: Network, video: Video, frames: Array, boxes: Array) -> Array:
+def encode_boxes(encoder: Network, video: Frames, frames: Array, boxes: Array) -> Array:
     """(frames, features) in float16."""
     features = np.empty((0, 0), "<f2")
     wanted = zip(video.frames(frames), boxes, strict=True)

@@ -192,9 +192,18 @@ def _convert(module: Any) -> bytes:
 
     width, height = module.size
     example = torch.zeros(1, height, width, 3, dtype=torch.uint8)
+    return export_onnx(module, {"images": example}, {"weights_sha256": module.weights_sha256})
+
+
+def export_onnx(module: Any, inputs: Mapping[str, Any], metadata: Mapping[str, str], **options: Any) -> bytes:
+    """`inputs` are examples, by the names that they are to have."""
+    import torch
+
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(module, (example,), input_names=["images"], verbose=False)
+        program = torch.onnx.export(module, tuple(inputs.values()), input_names=list(inputs), verbose=False, **options)
     assert program is not None
-    program.model.metadata_props["weights_sha256"] = module.weights_sha256
+    program.model.metadata_props.update(metadata)
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with the paths of this machine
     return bytes(program.model_proto.SerializeToString())

@@ -2,26 +2,25 @@
 
 from collections.abc import Iterator
 
-import av
 import cv2
 import numpy as np
 
 from ...cache.shard import Array
 from .network import Network
-from .video import Video
+from .video import Frames
 
 LEAST_CONFIDENCE, SAME_PERSON_OVERLAP, MOST_PEOPLE = 0.25, 0.45, 20
 PADDING = 114
 
 
-def find_people(detector: Network, video: Video, frames: Array) -> Iterator[Array]:
+def find_people(detector: Network, video: Frames, frames: Array) -> Iterator[Array]:
     """For each frame, (people, 5): left, top, right, bottom in the pixels that boxes refer to, and confidence."""
     outer = np.array(detector.size)
     shrink = (outer / video.size).min()
     width, height = np.rint(np.array(video.size) * shrink).astype(int).clip(1).tolist()
     left, top = ((outer - (width, height)) // 2).tolist()
 
-    def letterbox(frame: av.VideoFrame) -> Array:
+    def letterbox(frame: object) -> Array:
         image = np.full((outer[1], outer[0], 3), PADDING, np.uint8)
         image[top : top + height, left : left + width] = video.image(frame, (width, height))[..., :3]
         return image

@@ -7,7 +7,7 @@ are counted, every decoded frame is checked, and the packets after the last want
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import av
 import numpy as np
@@ -26,6 +26,17 @@ ZERO_FREE_CODECS, ZERO_RUN = ("mpeg4", "h264", "hevc"), bytes(64)
 ALIGN = 16  # a part of a frame on such borders converts to the same colours as the whole
 
 
+class Frames(Protocol):
+    """What the detector and the encoder ask of a `Video`, or of one live frame."""
+
+    size: tuple[int, int]
+    scale: float
+
+    def frames(self, wanted: Array) -> Iterator[Any]: ...
+    def image(self, frame: Any, size: tuple[int, int]) -> Array: ...
+    def cut(self, frame: Any, box: Array) -> Array: ...
+
+
 class Video:
     """`size` is upright. `scale` takes the pixels that boxes refer to to this video's."""
 
@@ -39,13 +50,11 @@ class Video:
             # Phones store frames sideways with a note, which AVI cannot hold.
             first = None if container.format.name == "avi" else next(container.decode(stream), None)
             self._degrees = first.rotation if first else 0
-        width, height = self.size = self._turned(self._stored_size)
-        self.scale = min(self.size) / SHORTER_SIDE
-        if dataset.frame_size:
-            full_width, full_height = dataset.frame_size
-            self.scale = width / full_width
-            if abs(height - full_height * self.scale) > 1:
-                raise file.damaged(f"is {width}x{height}, which is not {full_width}x{full_height} scaled evenly")
+        self.size = self._turned(self._stored_size)
+        try:
+            self.scale = frame_scale(self.size, dataset)
+        except ValueError as error:
+            raise file.damaged(str(error)) from None
 
     def frames(self, wanted: Array) -> Iterator[av.VideoFrame]:
         """The frames numbered in `wanted`, ascending. Trust them only once the iterator has ended."""
@@ -84,8 +93,7 @@ class Video:
 
     def cut(self, frame: av.VideoFrame, box: Array) -> Array:
         """The square `box` of a frame, black outside it. Converts little more than those pixels to RGB."""
-        left, top = np.rint(box[:2] * self.scale).astype(int).tolist()
-        side = max(round((box[2] - box[0]) * self.scale), 1)
+        left, top, side = scaled_square(box, self.scale)
         x0, y0 = (max(start, 0) // ALIGN * ALIGN for start in (left, top))
         x1, y1 = (
             min(start + side + -(start + side) % ALIGN, end) for start, end in zip((left, top), self.size, strict=True)
@@ -119,6 +127,22 @@ class Video:
                 yield container, stream
         except (av.FFmpegError, OSError) as error:
             raise self._file.damaged(f"the video cannot be decoded ({error.strerror})") from None
+
+
+def frame_scale(size: tuple[int, int], dataset: Dataset) -> float:
+    """From the pixels that boxes refer to to those of a frame of this size."""
+    if not dataset.frame_size:
+        return min(size) / SHORTER_SIDE
+    (width, height), (full_width, full_height) = size, dataset.frame_size
+    if abs(height - full_height * width / full_width) > 1:
+        raise ValueError(f"is {width}x{height}, which is not {full_width}x{full_height} scaled evenly")
+    return width / full_width
+
+
+def scaled_square(box: Array, scale: float) -> tuple[int, int, int]:
+    """Left, top and side."""
+    left, top = np.rint(box[:2] * scale).astype(int).tolist()
+    return left, top, max(round((box[2] - box[0]) * scale), 1)
 
 
 def square(image: Array, left: int, top: int, side: int) -> Array:

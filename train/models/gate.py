@@ -20,12 +20,13 @@ class ImageGate(nn.Module):
         if self.tap:
             nodes, width = taps[self.tap]
             self.of_pose = _perceptron(nodes * width, width, settings.iaa_layers)
-            self.of_image = _perceptron(image_size, width, settings.iaa_layers)
+            self.of_image = _perceptron(image_size, width, settings.iaa_layers) if settings.takes_images else None
 
     def forward(self, tap: str, h: Tensor, image: Tensor | None) -> Tensor:
         if tap != self.tap:
             return h
-        attention = torch.sigmoid(self.of_pose(h.flatten(1)) + self.of_image(image)).to(h.dtype)
+        logits = self.of_pose(h.flatten(1))
+        attention = torch.sigmoid(logits + self.of_image(image) if self.of_image else logits).to(h.dtype)
         return h * (1 + attention[:, None])
 
 

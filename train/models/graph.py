@@ -14,8 +14,10 @@ def uniform(*shape: int, fan: int) -> nn.Parameter:
 
 
 def mix_nodes(matrix: Tensor, h: Tensor) -> Tensor:
-    # Plain `matrix @ h` would copy h into a transposed layout, forwards and backwards.
-    return torch.bmm(matrix.expand(len(h), -1, -1), h)
+    if torch.compiler.is_exporting():
+        return matrix @ h
+    # In torch that would copy h into a transposed layout, forwards and backwards.
+    return torch.bmm(matrix.expand(h.shape[0], -1, -1), h)
 
 
 class GraphConv(nn.Module):

@@ -22,7 +22,7 @@ class MixFrames(nn.Module):
         self.mix, self.norm = _almost_zero(frames), nn.LayerNorm(nodes)
 
     def forward(self, h: Tensor) -> Tensor:
-        change: Tensor = self.norm(torch.baddbmm(self.mix.bias[:, None], self.mix.weight.expand(len(h), -1, -1), h))
+        change: Tensor = self.norm(torch.baddbmm(self.mix.bias[:, None], self.mix.weight.expand(h.shape[0], -1, -1), h))
         return h + change
 
 

@@ -1,0 +1,20 @@
+"""Dealing work out to the jobs of an array, as `--part I/N` does."""
+
+import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+from .errors import SettingsError
+
+Item = TypeVar("Item")
+
+
+def take_part(items: Iterable[Item], part: str | None) -> list[Item]:
+    """Every Nth item from the Ith, or all. Part 0 is part N, so schedulers may count from 0 or from 1."""
+    if part is None:
+        return list(items)
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", part)
+    if not match or not int(match[2]) or int(match[1]) > int(match[2]):
+        raise SettingsError(f"--part must be like 3/8, with the first number at most the second, not {part!r}")
+    number, count = int(match[1]), int(match[2])
+    return list(items)[(number - 1) % count :: count]

@@ -1,0 +1,61 @@
+"""From what is asked and what is finished to the job arrays that are still needed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...cache.manifest import Manifest
+from ...cache.settings import flag
+from ...cache.shard import fingerprint
+from ...pipeline.stage import Stage
+from .script import Array
+from .site import Resources
+
+
+def stage_arrays(
+    manifest: Manifest, stages: Mapping[str, Stage], wanted: Sequence[str], site: Mapping[str, Resources], retry: bool
+) -> list[Array]:
+    """One array on CPUs, then one on GPUs for the stages that run a network, with all that `wanted` reads.
+
+    `retry` also takes the shards in which some input was damaged or gone.
+    """
+    done, missing = manifest.finished(wanted), dict[str, set[str]]()
+    for name in (name for name in stages if name in done):
+        shards = manifest.stages[name]["shards"].keys()
+        sound = {shard for shard, header in done[name].items() if not (retry and header.problems)}
+        missing[name] = shards - sound | shards & set().union(*(missing[earlier] for earlier in stages[name].reads))
+    arrays, shards_in_order = [], list(manifest.members())
+    for kind, resources in (("skeletons", site["cpu"]), ("images", one_device(site["gpu"]))):
+        names = [name for name in missing if stages[name].threaded == (kind == "images")]
+        arrays.append(
+            Array(
+                kind=kind,
+                resources=replace(resources, nodes=1),
+                commands=[[name, manifest.dataset, *where(manifest), "--skip-damaged"] for name in names],
+                items=shards_in_order,
+                missing=frozenset().union(*(missing[name] for name in names)),
+                key=fingerprint(shards_in_order, [manifest.stages[name] for name in names]),
+                stages=names,
+            )
+        )
+    return arrays
+
+
+def one_device(resources: Resources) -> Resources:
+    return replace(resources, gpus=min(resources.gpus, 1), nodes=1)
+
+
+def where(manifest: Manifest) -> list[str]:
+    return as_flags({"cache": manifest.folder.parents[1], "name": manifest.folder.name})
+
+
+def as_flags(values: Mapping[str, Any]) -> list[str]:
+    """The words that give these values to a command."""
+    words = []
+    for key, value in values.items():
+        if isinstance(value, bool):
+            words.append(flag(key if value else f"no_{key}"))
+        else:
+            words.append(f"{flag(key)}={value.absolute() if isinstance(value, Path) else value}")
+    return words

@@ -1,0 +1,101 @@
+"""The text of a batch script."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .site import Resources
+
+LOG = "{kind}-{job}_{task}.log"
+
+# The signal reaches only the batch shell. A cancelled job gets it too, but is then no longer RUNNING.
+RUN = """\
+task="${{SLURM_ARRAY_JOB_ID}}_${{SLURM_ARRAY_TASK_ID}}"
+
+# At the time limit or on pre-emption: let posecast save, then go back into the queue.
+stop() {{
+    trap '' TERM
+    {forward}
+    wait
+    if [ "${{SLURM_RESTART_COUNT:-0}}" -lt {requeues} ] && [ "$(squeue -h -j "$task" -o %T)" = RUNNING ]; then
+        scontrol requeue "$task"
+    fi
+    exit 1
+}}
+trap stop TERM
+
+posecast() {{
+    {launcher}{python} -P -m posecast.cli "$@" &
+    wait $! || exit
+}}
+"""
+TORCHRUN = """\
+srun --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_ON_NODE" {python} -P -m torch.distributed.run \\
+        --nnodes={nodes} --nproc-per-node={processes} --rdzv-backend=c10d --rdzv-id="$task" \\
+        --rdzv-endpoint="{host}:$((20000 + SLURM_JOB_ID % 10000))" --no-python \\
+        """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Array:
+    """Work that the tasks of one job array share."""
+
+    kind: str  # "skeletons", "images", "train" or "sweep"
+    resources: Resources
+    commands: Sequence[Sequence[str]]  # of posecast, run in turn
+    items: Sequence[str]  # all of its shards or run folders, in the order that --part deals them
+    missing: frozenset[str]  # those to do
+    key: str = ""  # differs once a queued task would no longer do the items that it was given
+    stages: Sequence[str] = ()
+
+
+def job_name(dataset: str, kind: str) -> str:
+    return f"posecast-{dataset}-{kind}"
+
+
+def write_script(array: Array, name: str, tasks: Sequence[int], parts: int, after: Sequence[str]) -> str:
+    """No path stands in a directive, where sbatch would read it by rules of its own."""
+    wants = array.resources
+    processes = max(wants.gpus, 1)
+    directives = {
+        "job-name": name,
+        "array": _ranges(tasks) + (f"%{wants.running}" if wants.running else ""),
+        "dependency": after and dependency(after),
+        "partition": wants.partition,
+        "account": wants.account,
+        "time": wants.time,
+        "nodes": wants.nodes,
+        "ntasks-per-node": 1,
+        "cpus-per-task": wants.cpus,
+        "mem": wants.memory,
+        "gres": wants.gpus and ":".join(filter(None, ["gpu", wants.gpu_type, str(wants.gpus)])),
+        "signal": f"B:TERM@{wants.warning_s}",
+        "open-mode": "append",
+    }
+    lines = ["#!/bin/bash", *(f"#SBATCH --{k}={shlex.quote(str(value))}" for k, value in directives.items() if value)]
+    lines += [f"#SBATCH {option}" for option in ["--requeue", *wants.options.splitlines()]]
+    lines += ["", f"cd {shlex.quote(str(Path.cwd()))} || exit", *wants.setup.splitlines()]
+    threads = f"$(((SLURM_CPUS_ON_NODE + {processes - 1}) / {processes}))" if processes > 1 else "$SLURM_CPUS_ON_NODE"
+    lines.append(f"export OMP_NUM_THREADS={threads}")
+    if wants.nodes * processes > 1:  # srun answers a signal by killing its tasks, so Slurm must pass it on
+        host = "$(hostname)" if wants.nodes > 1 else "localhost"
+        launcher = TORCHRUN.format(python=wants.python, nodes=wants.nodes, processes=processes, host=host)
+        forward = 'scancel --signal=TERM "$task"'
+    else:
+        launcher, forward = "", "kill -TERM $!"
+    lines.append(RUN.format(forward=forward, requeues=wants.requeues, launcher=launcher, python=wants.python))
+    share = "" if array.kind == "train" else f' --part "$SLURM_ARRAY_TASK_ID/{parts}"'
+    share += ' --jobs "$SLURM_CPUS_ON_NODE"' if array.stages else ""
+    return "\n".join([*lines, *(f"posecast {shlex.join(words)}{share}" for words in array.commands), ""])
+
+
+def dependency(jobs: Sequence[str]) -> str:
+    """Not afterok: one failed task would hold back all later ones. Each task checks that its own input is there."""
+    return ":".join(["afterany", *jobs])
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    firsts = [number for number in numbers if number - 1 not in numbers]
+    lasts = [number for number in numbers if number + 1 not in numbers]
+    return ",".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))

@@ -1,0 +1,117 @@
+"""Forecasts from one skeleton file, which goes through the same stages as a download."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..cache import PosecastError
+from ..cache.errors import SettingsError
+from ..cache.settings import WindowSettings
+from ..cache.shard import Array, Arrays
+from ..cache.verdicts import VERDICTS, judge_spans, last_observed_frames
+from ..pipeline.crop import CropSettings, place_crops
+from ..pipeline.datasets import Dataset, load_dataset
+from ..pipeline.datasets.clips import READERS
+from ..pipeline.datasets.dataset import VIDEO_SUFFIX
+from ..pipeline.datasets.description import find_description
+from ..pipeline.preparation import IMAGE_STAGES, STAGES
+from ..pipeline.raw import RawFile
+from ..pipeline.stage import Clip, Machine
+from ..pipeline.vision.network import load_detector, once
+from ..train.evaluate import BATCH
+from ..train.run import Run
+from ..train.speed import accelerate
+from .standalone import Standalone
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    dataset: Dataset
+    video: RawFile | None
+    positions: Array  # (frames, joints, 3) of the selected person, NaN where missing
+    frames: Array  # the last observed frame of each forecast
+    futures: Array  # (forecasts, future, joints, 3), in the file's coordinates and mm
+
+
+def forecast_file(run: Run, path: Path, video: Path | None, frame: int | None, machine: Machine) -> Forecasts:
+    """From every frame that ends an observation which the run's filter keeps, or from `frame` alone."""
+    dataset = replace(_dataset_for(run, path), label=lambda clip, frames: {"action": np.zeros(frames)})
+    run.require_same_body(dataset.kept, dataset.fps)
+    video = video or _video_beside(path)
+    files = {role: RawFile.loose(file) for role, file in {"skeleton": path, "video": video}.items() if file}
+    made: dict[str, Arrays] = {}
+    clip = Clip(path.stem, files, made, {})
+    for name in (name for name in dataset.stages if name not in IMAGE_STAGES):
+        made[name] = STAGES[name](dataset, run.preparation | {"labelled_only": False}, machine).work(clip)
+
+    module, positions = Standalone(run), made["joints"]["positions"]
+    frames, features = _usable_frames(made, module.model.observed, frame, path), None
+    if run.image_size:
+        frames, features = _encode(run, dataset, clip, frames, machine)
+    accelerate(module.model, torch.device("cpu"), len(frames), "float32")
+    futures = np.empty((len(frames), run.future, *positions.shape[1:]), np.float32)
+    for first in range(0, len(frames), BATCH["cpu"]):
+        chunk = slice(first, first + BATCH["cpu"])
+        observed = torch.from_numpy(positions[frames[chunk, None] + np.arange(1 - module.model.observed, 1)])
+        futures[chunk] = module(observed, None if features is None else torch.from_numpy(features[chunk]).float())
+    return Forecasts(dataset, files.get("video"), positions, frames, futures)
+
+
+def _dataset_for(run: Run, path: Path) -> Dataset:
+    suffix = path.suffix.lower()
+    if suffix in READERS:
+        beside = path.absolute().with_name("clips.toml")
+        return load_dataset("clips", find_description([str(beside)], run.description))
+    if suffix not in (".skeleton", ".txt"):
+        raise SettingsError(f"{path} must be a .skeleton file, a .txt of PKU-MMD or Human3.6M, a .csv or an .npz")
+    return load_dataset("ntu" if suffix == ".skeleton" else "h36m" if run.dataset == "h36m" else "pku", {})
+
+
+def _video_beside(path: Path) -> Path | None:
+    name = re.compile(rf"{re.escape(path.stem)}(_rgb|_color)?{VIDEO_SUFFIX}", re.IGNORECASE)
+    found = [other for other in path.parent.iterdir() if name.fullmatch(other.name)]
+    if len(found) > 1:
+        raise SettingsError(f"{found[0]} and {found[1]} both look like its video: name one with --video")
+    return found[0] if found else None
+
+
+def _usable_frames(made: dict[str, Arrays], observed: int, frame: int | None, path: Path) -> Array:
+    window = WindowSettings(observed=observed, future=1)
+    verdicts = judge_spans(made.get("filter", made["parse"]), observed, observed)  # no future is needed
+    frames = last_observed_frames(verdicts, window)
+    if frame is not None and frame not in frames:
+        known = 0 <= frame - observed + 1 < len(verdicts)
+        why = (
+            VERDICTS[verdicts[frame - observed + 1]]
+            if known
+            else f"not from {observed - 1} to {len(verdicts) + observed - 2}"
+        )
+        raise SettingsError(f"no forecast starts at --frame {frame} of {path}: {why}")
+    if not len(frames):
+        reasons = ", ".join(VERDICTS[verdict] for verdict in np.unique(verdicts)) or "too few frames"
+        raise PosecastError(f"{path} has no {observed} usable frames in a row: {reasons}")
+    return frames if frame is None else np.array([frame])
+
+
+def _encode(run: Run, dataset: Dataset, clip: Clip, frames: Array, machine: Machine) -> tuple[Array, Array]:
+    """Those of `frames` that have a crop, and their vectors."""
+    from ..pipeline.vision.images import encode_boxes
+    from ..pipeline.vision.video import open_video
+    from .camera import run_encoder
+
+    if "video" not in clip.files:
+        raise SettingsError(f"{run.folder} uses images: give the recording's video with --video")
+    crop = CropSettings.pick(run.preparation)
+    if crop.crop_source == "projection" and not dataset.project:
+        crop = replace(crop, crop_source="auto")
+    detector = (
+        once(lambda: load_detector(run.preparation, machine)) if crop.crop_source in ("detector", "auto") else None
+    )
+    placed = place_crops(clip, frames.astype("<i4"), dataset, crop, detector)
+    if not len(placed["frame"]):
+        raise PosecastError(f"{clip.files['skeleton']} does not tell where in its video the person is")
+    with open_video(clip.files["video"], int(placed["length"][0]), dataset) as video:
+        return placed["frame"], encode_boxes(run_encoder(run, machine, False), video, placed["frame"], placed["box"])

@@ -1,0 +1,27 @@
+"""Encoding frames as a video."""
+
+import io
+from collections.abc import Iterable
+from fractions import Fraction
+from itertools import chain
+
+import av
+import cv2
+
+from ...cache.shard import Array
+
+
+def video_bytes(frames: Iterable[Array], codec: str = "mpeg4", container: str = "avi", fps: float = 30) -> bytes:
+    """From RGB frames, by default in NTU's codec with its keyframe every 12."""
+    frames, content = iter(frames), io.BytesIO()
+    first = next(frames)
+    with av.open(content, "w", format=container) as file:
+        stream = file.add_stream(codec, rate=Fraction(fps).limit_denominator(1001))
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = first.shape[:2]
+        stream.gop_size, stream.bit_rate = 12, 2 * first.size
+        for frame in chain([first], frames):
+            planes: Array = cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
+        file.mux(stream.encode(None))
+    return content.getvalue()

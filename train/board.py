@@ -1,0 +1,31 @@
+"""Learning curves for TensorBoard, if that is installed."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+CURVES = ("train_loss", "val_loss", "val_mpjpe", "learning_rate")
+
+
+@contextmanager
+def tensorboard(folder: Path | None) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Gives a function that logs a row of a run's history under `folder`."""
+    writers: list[Any] = []
+
+    def add(row: dict[str, Any]) -> None:
+        if folder and not writers and find_spec("tensorboard"):
+            from torch.utils.tensorboard import SummaryWriter
+
+            # Later rows are of a job that was killed before it saved.
+            writers.append(SummaryWriter(folder / "tensorboard", purge_step=row["step"], flush_secs=10))
+        for writer in writers:
+            for name in CURVES:
+                writer.add_scalar(name, row[name], row["step"])
+
+    try:
+        yield add
+    finally:
+        for writer in writers:
+            writer.close()

@@ -1,0 +1,147 @@
+"""Scoring runs on the same windows, grouped over their seeds."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from ...cache import PosecastError, Windows
+from ...cache.manifest import Manifest
+from ...cache.shard import Array, fingerprint
+from ..evaluate import Scorer, summarise
+from ..progress import Progress
+from ..protocols import choose_windows
+from ..run import Run
+from ..start import learning_windows
+from ..team import join_team
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Variant:
+    """Runs that differ only in their seed, or zero velocity, which has none."""
+
+    name: str
+    runs: list[Run] = field(default_factory=list)
+    progress: list[Progress] = field(default_factory=list)
+    scores: list[dict[str, Any]] = field(default_factory=list)  # for each run, as `evaluate` gives them
+    errors: list[Array] = field(default_factory=list)  # for each run, the mean of each window
+
+    @property
+    def mpjpe(self) -> float:
+        return fmean(scores["mpjpe"] for scores in self.scores)
+
+    def add(self, errors: Array, scorer: Scorer) -> None:
+        self.scores.append(summarise(errors, scorer.windows.index["action"][scorer.numbers], scorer.windows))
+        self.errors.append(errors.mean(axis=1))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scorer: Scorer
+    protocol: str
+    variants: list[Variant]
+    zero_velocity: Variant
+    warnings: list[str]  # about runs that did not learn from the same data
+
+
+def find_runs(folders: Sequence[Path]) -> list[Run]:
+    """A folder that is no run stands for the runs in it, as a sweep's does."""
+    found = {}
+    for folder in folders:
+        inside = [] if (folder / "run.json").exists() else sorted(folder.glob("*/run.json"))
+        for path in [file.parent for file in inside] or [folder]:
+            found[path.resolve()] = Run.open(path)
+    return list(found.values())
+
+
+def compare(
+    runs: Sequence[Run],
+    manifest: Manifest,
+    split: str = "test",
+    protocol: str = "all",
+    device: str = "auto",
+    precision: str = "auto",
+) -> Comparison:
+    """On windows with the longest history and the shortest future of any run, with features if any run has them."""
+    for run in runs:
+        run.require_same_body(manifest.skeleton, manifest.fps)
+    variants = _group(runs)
+    windows = Windows.of(
+        manifest,
+        split,
+        observed=max(run.settings.observed or 1 for run in runs),
+        future=min(run.future for run in runs),
+        with_features=any(run.settings.with_features for run in runs),
+    )
+    windows.require_some()
+    warnings, still = _warnings(variants, manifest), Variant("zero velocity")
+    for warning in warnings:
+        log.warning("%s", warning)
+    with join_team(device) as (_, on):
+        scorer = Scorer(manifest, windows, choose_windows(windows, protocol), on, precision)
+        still.add(scorer.zero_velocity(), scorer)
+        for variant in variants:
+            log.info("scoring %s", variant.name)
+            for run in variant.runs:
+                variant.add(scorer.errors(run), scorer)
+                variant.progress.append(run.progress())
+    return Comparison(scorer, protocol, variants, still, warnings)
+
+
+def _group(runs: Sequence[Run]) -> list[Variant]:
+    groups: dict[Any, list[Run]] = {}
+    seen = Counter[Any]()  # the same seed twice is no second sample
+    for run in runs:
+        seen[run.settings, run.fingerprint] += 1
+        key = (replace(run.settings, seed=0), run.fingerprint, seen[run.settings, run.fingerprint])
+        groups.setdefault(key, []).append(run)
+    names = [_name(group) for group in groups.values()]
+    return [
+        Variant(name if names.count(name) == 1 else f"{name} ({group[0].folder})", group)
+        for name, group in zip(names, groups.values(), strict=True)
+    ]
+
+
+def _name(runs: Sequence[Run]) -> str:
+    """The folders' name without the seed."""
+    names = [run.folder.absolute().name.encode(errors="replace").decode() for run in runs]
+    pattern = r"[,_ -]?(seed[=_-]?|\bs|(?<=_)s)?{}$|seed={}[,_-]" if len(runs) > 1 else r"(,|^)seed={}$|seed={},"
+    stems = {re.sub(pattern.format(*[run.settings.seed] * 2), "", name) for run, name in zip(runs, names, strict=True)}
+    return (stems.pop() or runs[0].settings.model) if len(stems) == 1 else f"{names[0]} and {len(runs) - 1} more"
+
+
+def _warnings(variants: Sequence[Variant], manifest: Manifest) -> list[str]:
+    @cache
+    def held_now(observed: int, future: int, with_features: bool) -> str:
+        settings = replace(
+            variants[0].runs[0].settings, observed=observed, future=future, iaa=None, with_features=with_features
+        )
+        try:
+            return fingerprint([windows.fingerprint for windows in learning_windows(manifest, settings)])
+        except PosecastError:
+            return ""
+
+    by_data: dict[str, list[str]] = {}
+    strangers = []
+    for variant in variants:
+        run = variant.runs[0]
+        by_data.setdefault(run.fingerprint, []).append(variant.name)
+        if run.fingerprint != held_now(run.settings.observed, run.settings.future, run.settings.with_features):
+            strangers.append(variant.name)
+    warnings = []
+    if len(by_data) > 1:
+        groups = "; ".join(f"{', '.join(names)} on {data[:8]}" for data, names in by_data.items())
+        warnings.append(f"These runs were trained on different data, so not only their models differ: {groups}.")
+    if strangers:
+        warnings.append(
+            f"{', '.join(strangers)}: trained on other data than these shards hold now, so the scored clips are not "
+            "known to be unseen."
+        )
+    return warnings
