@@ -42,14 +42,24 @@ def unzip_and_parse(archive: Path, folder: Path) -> None:
         np.savez(folder / "clips.npz", *pool.map(read_positions, sorted(folder.glob("*.skeleton"))))
 
 
-def network_inputs(
-    video: Path,
-    corners: Mapping[int, Sequence[int]],
+def network_input(
+    image: Any,
+    left: float,
+    top: float,
     side: int = 300,
     mean: Sequence[float] = IMAGENET_MEAN,
     deviation: Sequence[float] = IMAGENET_DEVIATION,
-) -> Iterator[np.ndarray]:
-    """(1, 3, side, side) for each frame in `corners`. Others are not converted, and decoding stops at the last."""
+) -> np.ndarray:
+    """From a PIL image to (1, 3, side, side)."""
+    from PIL import Image
+
+    small = image.crop((left, top, left + 900, top + 900)).resize((side, side), Image.Resampling.BILINEAR)
+    scaled = (np.asarray(small, np.float32) / 255 - np.float32(mean)) / np.float32(deviation)
+    return scaled.transpose(2, 0, 1)[None]
+
+
+def network_inputs(video: Path, corners: Mapping[int, Sequence[int]], *how: Any) -> Iterator[np.ndarray]:
+    """One for each frame in `corners`. Others are not converted, and decoding stops at the last."""
     import cv2
     from PIL import Image
 
@@ -57,11 +67,8 @@ def network_inputs(
     for frame in range(max(corners) + 1):
         capture.grab()
         if frame in corners:
-            left, top = map(int, corners[frame])
             image = Image.fromarray(cv2.cvtColor(capture.retrieve()[1], cv2.COLOR_BGR2RGB))
-            small = image.crop((left, top, left + 900, top + 900)).resize((side, side), Image.Resampling.BILINEAR)
-            scaled = (np.asarray(small, np.float32) / 255 - np.float32(mean)) / np.float32(deviation)
-            yield scaled.transpose(2, 0, 1)[None]
+            yield network_input(image, *map(int, corners[frame]), *how)
 
 
 def encode_videos(folder: Path) -> None:

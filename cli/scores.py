@@ -64,7 +64,7 @@ def reported(result: dict[str, Any]) -> str:
         cells = [[_spread(c) if isinstance(c, dict) else "" if c is None else c for c in row.values()] for row in rows]
         return table([list(rows[0]), *cells])
 
-    resampled = "Intervals resample {count} {unit}, and the seeds.".format(**result["resampled"])
+    resampled = "Intervals resample {count} {unit}, and add the spread between seeds.".format(**result["resampled"])
     answers = [f"The image, for {name}: {answer}" for name, answer in result["image"].items()]
     lines = [shown(result["errors"]), "", shown(result["differences"]), "", resampled, *answers, *result["warnings"]]
     return "\n".join([*lines, f"wrote {result['page']}"])

@@ -128,17 +128,20 @@ def sweep(
         for key, value in preparing.items()
         if manifest.settings[key] != value and not key.endswith(("detector", "backbone", "weights"))
     ]
-    if not table:
-        for note in notes:
-            log.warning("%s", note)
-        run_points(
-            manifest, plan, take_part(points, part), discard_weights, machine.pop("minutes"), **options.given(machine)
-        )
+    if table:
+        options.show(collect(plan, points) | {"notes": notes}, as_json, scores.swept)
+        return
+    for note in notes:
+        log.warning("%s", note)
+    minutes = machine.pop("minutes")
+    failures = run_points(manifest, plan, take_part(points, part), discard_weights, minutes, **options.given(machine))
+    narrowed = "".join(f",{key}={flags[key]}" for key in plan.grid if flags.get(key) is not None)
     with locked(out / ".lock"):  # so the task that ends last writes last
         result = collect(plan, points) | {"notes": notes}
-        if not table:
-            write_atomically(out / "table.txt", scores.swept(result).encode(errors="replace") + b"\n")
+        write_atomically(out / f"table{narrowed}.txt", scores.swept(result).encode(errors="replace") + b"\n")
     options.show(result, as_json, scores.swept)
+    if failures:
+        raise click.ClickException("\n".join([f"{len(failures)} runs failed; all the rest is done.", *failures]))
 
 
 def read_sweep(recipe: str, dataset: str | None, out: Path | None) -> "tuple[Sweep, Path]":

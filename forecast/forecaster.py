@@ -51,27 +51,23 @@ class Forecaster:
         single = poses.ndim == 3
         if single:
             poses, image, pixels = poses[None], None if image is None else [image], [pixels]
-        kept, anchor = self.check(poses)
-        inputs = {"observed": kept - anchor}
+        kept = self.body.keep(poses)
+        self.body.require_tracked(kept)
+        self.body.require_millimetres(kept[:, -1])
+        anchors = self.body.anchors(poses)
+        inputs = {"observed": kept - anchors}
         if self.uses_images:
             inputs["features"] = self._features(image, poses[:, -1], [None] * len(poses) if pixels is None else pixels)
         future = np.empty((len(poses), self.future, *kept.shape[2:]), np.float32)
         for first in range(0, len(poses), CHUNK):
             chunk = {name: array[first : first + CHUNK] for name, array in inputs.items()}
             future[first : first + CHUNK] = self._session.run(None, chunk)[0]
-        future += anchor
+        future += anchors[:, -1:]
         return future[0] if single else future
 
     def stream(self) -> Stream:
         """A history for one person, to push poses into. A forecaster may have many."""
         return Stream(self)
-
-    def check(self, poses: Array) -> tuple[Array, Array | float]:
-        """The model's joints of these windows, and the point that it takes them relative to."""
-        kept = self.body.keep(poses)
-        self.body.require_tracked(kept)
-        self.body.require_millimetres(kept[:, -1])
-        return kept, self.body.anchor(poses[:, -1])
 
     @cached_property
     def camera(self) -> "Camera":

@@ -70,19 +70,23 @@ class Body:
                     f"{wrong[0] * self._bones_mm:.4g}, and to {self._bones_mm:.0f} in the training data)"
                 )
 
-    def anchor(self, last: Array) -> Array | float:
-        """What to subtract for a model that knows only poses about their top joint. `last` is (windows, joints, 3)."""
-        if self._skeleton.root:  # the model centres them itself
-            return 0.0
+    def anchors(self, poses: Array) -> Array:
+        """What to subtract from each of (windows, frames, joints, 3), for a model that knows no travel.
+
+        Its training poses all have their top joint at zero. Any other model centres its windows itself.
+        """
         top = self.dataset.recorded.parents.index(-1)
-        if last.shape[-2] > len(self._kept):
-            return last[:, top, None, None]
-        if (np.linalg.norm(last, axis=-1).min(axis=1) > (self._bones_mm or np.inf) / 12).any():
+        if not self._skeleton.root and poses.shape[-2] > len(self._kept):
+            if not np.isfinite(poses[:, :, top]).all():
+                raise InputError(f"{self.dataset.recorded.joints[top]} is missing in some frame")
+            return poses[:, :, top, None]
+        farthest = (self._bones_mm or np.inf) / 12  # of the nearest joint; the spine is at a sixteenth
+        if not self._skeleton.root and (np.linalg.norm(poses, axis=-1).min(axis=-1) > farthest).any():
             raise InputError(
                 f"this model's joints must be given relative to the {self.dataset.recorded.joints[top]}, which is "
                 f"not among them; or give all {self._counts[-1]} joints, anywhere"
             )
-        return 0.0
+        return np.zeros((len(poses), 1, 1, 1), np.float32)
 
 
 def dataset_of(run: Run) -> Dataset:

@@ -24,6 +24,7 @@ from ..pipeline.vision.network import load_detector, once
 from ..train.evaluate import BATCH
 from ..train.run import Run
 from ..train.speed import accelerate
+from .poses import Body
 from .standalone import Standalone
 
 
@@ -48,6 +49,9 @@ def forecast_file(run: Run, path: Path, video: Path | None, frame: int | None, m
         made[name] = STAGES[name](dataset, run.preparation | {"labelled_only": False}, machine).work(clip)
 
     module, positions = Standalone(run), made["joints"]["positions"]
+    if len(whole := positions[~np.isnan(positions).any(axis=(1, 2))]):
+        sizes = run.skeleton.bone_lengths(whole).sum(axis=-1)
+        Body(run).require_millimetres(whole[[np.argsort(sizes)[len(sizes) // 2]]])
     frames, features = _usable_frames(made, module.model.observed, frame, path), None
     if run.image_size:
         frames, features = _encode(run, dataset, clip, frames, machine)

@@ -44,11 +44,14 @@ def home(tmp_path_factory, tiny_backbone):
     run_commands(
         ["prepare", "ntu", "--cache", folder, "--raw", write(folder / "raw", files), *tiny_backbone],
         [*train, folder / "plain"],
-        [*train, folder / "gated", "--iaa", "p3", "--iaa-layers", "1", "--learning-rate", "0.02"],
+        [*train, folder / "gated", "--iaa", "p3", "--iaa-layers", "1", "--seed", "1"],
     )
     run = Run.open(folder / "gated")  # an untrained backbone's vectors are faint, so the gate is made to heed them
     model = run.load_model()
-    model.trunk.gate.of_image[0].weight.data *= 300
+    vectors = torch.tensor(np.stack([item["features"] for item in Windows(folder, "ntu", "test", with_features=True)]))
+    of_image, of_pose = model.trunk.gate.of_image[0], model.trunk.gate.of_pose[0]
+    of_image.weight.data = torch.randn(of_image.weight.shape) / vectors.norm(dim=1).mean() * 5
+    of_image.bias.data, of_pose.weight.data = -of_image.weight.data @ vectors.mean(dim=0), 0 * of_pose.weight.data
     run.save_checkpoint(model, torch.optim.Adam(model.parameters()), run.progress())
     return folder
 
@@ -219,7 +222,8 @@ def test_a_human36m_model_takes_whole_poses_anywhere(cli, raw, tmp_path):
     observed = Windows(tmp_path / "shards", "h36m", observed=50, future=10)[0]["observed"]
     future = model.predict(observed)
     assert future.shape == (25, 22, 3)
-    np.testing.assert_allclose(model.predict(poses + 3000), future + 3000, atol=0.05)
+    travel = 60.0 * np.arange(1, 51)[:, None, None]
+    np.testing.assert_allclose(model.predict(poses + travel), future + 3000, atol=0.05)
     with pytest.raises(InputError, match="relative to the hips"):
         model.predict(observed + 3000)
     cli("predict", tmp_path / "run", raw / "S1/walking_1.txt", "--out", tmp_path, "--frame", "49")

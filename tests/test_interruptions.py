@@ -208,7 +208,18 @@ def test_two_processes_train_resume_and_count_each_window_once(cli, raw, cache, 
 
     def torchrun(*words):
         launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-        words = [*launcher, "--nproc-per-node=2", "--no-python", POSECAST, *words, "--cache", cache, "--device", "cpu"]
+        words = [
+            *launcher,
+            "--nproc-per-node=2",
+            "--no-python",
+            "--",
+            POSECAST,
+            *words,
+            "--cache",
+            cache,
+            "--device",
+            "cpu",
+        ]
         done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, done.stderr
         return done

@@ -74,6 +74,7 @@ def test_every_model_forecasts_from_the_past_alone_and_every_weight_learns(name,
     model = small(name, iaa=gate, iaa_layers=1)
     poses, image = torch.randn(4, 42, 22, 3) * 100, torch.randn(4, 5)
     model.calibrate([poses])
+    assert all(buffer.is_contiguous() for buffer in model.buffers())  # NCCL sends no others
     forecast = model.eval()(poses[:, :12], image)
     assert forecast.shape == (4, 30, 22, 3)
     torch.testing.assert_close(model.loss(poses, image)[1], forecast)

@@ -44,6 +44,7 @@ def test_every_command_has_an_example_and_a_make_target(cli, command):
 def test_the_demo_finds_the_chair(cli, tmp_path):
     scores = cli("demo", "--out", tmp_path, "--json")
     plain, gated = scores["skeleton only"], scores["with the image gate"]
+    assert "gated" in (tmp_path / "report/index.html").read_text()
     assert plain["fingerprint"] == gated["fingerprint"]
     assert gated["mpjpe"] < 0.7 * plain["mpjpe"] < 0.7 * plain["zero_velocity"]["mpjpe"]
     assert cli("status", "ntu", "--cache", tmp_path / "shards", "--json")["windows_dropped"]["missing joint"] == 6

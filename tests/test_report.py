@@ -2,6 +2,7 @@ import csv
 import html.parser
 import io
 import statistics
+from itertools import product
 
 import made
 import numpy as np
@@ -90,6 +91,11 @@ def test_runs_on_different_data_are_never_compared_silently(train, cli, raw, tmp
     assert result["windows"] == 6 * 15  # of 12 + 20 frames
     cli("prepare", "clips", "--raw", write(raw, {f"s1_{ACTIONS[1]}.npz": made.npz_bytes(positions=walk(46, 1))}))
     assert "trained on other data than these shards" in cli(*words)["warnings"][1]
+    begun = train("begun", "--minutes", "1e-9")
+    for path in runs[1].glob("*.safetensors"):
+        path.unlink()
+    weightless, unfinished = cli("report", begun, runs[1], *words[3:])["warnings"]
+    assert weightless.endswith(f"no weights: {runs[1]}.") and unfinished.endswith("their settings: begun.")
     cli("prepare", "ntu", "--raw", write(raw, made.ntu_files()))
     cli("train", "ntu", "--out", tmp_path / "ntu", *SMALL)
     assert "of clips and ntu" in cli("report", runs[0], tmp_path / "ntu", status=2)
@@ -102,19 +108,48 @@ def test_latex_and_csv_by_hand():
     assert r"{[}x{]} 5\% \& \textbackslash{} & -1.23 $\pm$ 0.50 \\" in table.latex().decode().splitlines()
 
 
-def test_intervals_cover_no_difference_however_many_windows_overlap(monkeypatch):
+@pytest.mark.parametrize(("suiting", "luck"), [(3, 0.5), (0.1, 2)], ids=["clips differ", "seeds differ"])
+def test_intervals_cover_no_difference_however_many_windows_overlap(monkeypatch, suiting, luck):
     monkeypatch.setattr("posecast.train.report.differences.RESAMPLES", 300)
     random, units, covered = np.random.default_rng(0), np.repeat(np.arange(15), 200), 0
 
     def seeds(shift=0):
         """Each model suits some clips, and each seed has its luck."""
-        suits = random.normal(0, 3, 15)[units]
-        return [shift + suits + random.normal(0, 0.5) for _ in range(3)]
+        suits = random.normal(0, suiting, 15)[units]
+        return [shift + suits + random.normal(0, luck) for _ in range(3)]
 
-    for _ in range(100):
+    for _ in range(200):
         low, high = paired(seeds(), seeds(), units, np.ones(3000))[1]
         covered += low < 0 < high
-    assert 88 <= covered < 100
-    estimate, (low, high) = paired(seeds(-8), seeds(), units, np.ones(3000))
+    assert 184 <= covered < 200
+    estimate, (low, high) = paired(seeds(-20), seeds(), units, np.ones(3000))
     assert low < estimate < high < 0
     assert paired([np.array([1.0, 4])], [np.zeros(2)], np.arange(2), np.array([2, 1])) == (2, None)
+
+
+@pytest.mark.parametrize("telling", [True, False])
+def test_the_controls_find_a_gain_only_where_the_image_tells(cli, raw, tmp_path, encoder, monkeypatch, telling):
+    """People go left or right, which one pose does not show. The picture is bright for left, or by chance."""
+    monkeypatch.setattr(
+        encoder, "map", lambda prepare, items: (np.full(8, prepare(item).mean() / 40 - 2) for item in items)
+    )
+    random, videos = (
+        np.random.default_rng(0),
+        [made.video_bytes([np.full((36, 64, 3), grey, np.uint8)] * 12) for grey in (20, 230)],
+    )
+    files = {}
+    for performer, number in product((1, 6, 3), range(1, 17)):
+        poses = walk(12, 5 if number % 2 else -5) + random.normal(0, 0.001, (12, 25, 3))
+        clip = f"S001C001P00{performer}R001A{number:03d}"
+        files[f"{clip}.skeleton"] = made.ntu_text(poses)
+        files[f"{clip}_rgb.avi"] = videos[number % 2 if telling else number // 2 % 2]
+    cli("prepare", "ntu", "--raw", write(raw, files), "--observed", "1", "--future", "3")
+    flags = ["--width", "16", "--blocks", "1", "--epochs", "10", "--learning-rate", "0.03", "--dropout", "0"]
+    cli("sweep", "controls", "--out", tmp_path / "runs", *flags, "--schedule", "decay", "--keep", "last")
+    result = cli("report", tmp_path / "runs", "--out", tmp_path, "--json")
+    assert result["image"] == {"iaa=p1": "helps" if telling else "no gain"}
+    assert {row["minus"] for row in result["differences"]} == {
+        "traj-gcn",
+        "iaa=p1,control=no-image",
+        "iaa=p1,control=shuffled-images",
+    }

@@ -210,3 +210,47 @@ def test_the_authors_simlpe_weights_give_their_errors(samples, h36m, cache):
     assert [scores["at_ms"][ms] for ms in HORIZONS] == pytest.approx(
         [9.68, 21.59, 45.44, 55.95, 74.03, 106.32], abs=0.05
     )
+
+
+def test_live_forecasts_from_the_raw_clips_equal_those_from_their_shards(cli, samples, filmed, tmp_path):
+    import av
+    import torch
+
+    from posecast.forecast import Forecaster
+    from posecast.train.run import Run
+
+    skeletons = zipfile.ZipFile(samples / "ntu/nturgbd_skeletons_s001_to_s017.zip")
+    names = dict(zip(filmed, filmed, strict=True)) | {"S001C001P006R001A043": JACKET_CLIP}  # one for validation
+    for name, clip in names.items():
+        text = skeletons.read(f"nturgb+d_skeletons/{clip}.skeleton")
+        made.write(tmp_path / "raw", {f"{name}.skeleton": text, f"{name}_rgb.avi": filmed[clip][0].read_bytes()})
+    where, folder = ["--cache", tmp_path], tmp_path / "run"
+    cli("prepare", "ntu", "--raw", tmp_path / "raw", *where)
+    shape = ["--width", "32", "--blocks", "2", "--iaa", "p1", "--iaa-layers", "1", "--keep", "last"]
+    cli("train", "ntu", *where, "--out", folder, *shape, "--epochs", "10", "--learning-rate", "0.003")
+    model, live, windows = (
+        Run.open(folder).load_model(),
+        Forecaster.load(folder),
+        Windows(tmp_path, "ntu", with_features=True),
+    )
+    items = {(item["clip"], item["frame"]): item for item in windows.__getitems__(list(range(0, len(windows), 6)))}
+    gaps = {"stream": [], "file": [], "projected": [], "black": []}
+    for clip, (video, numbers) in filmed.items():
+        if clip not in windows.clips:
+            continue
+        cli("predict", folder, tmp_path / f"raw/{clip}.skeleton", "--out", tmp_path)
+        from_file = dict(zip(*map(np.load(tmp_path / f"{clip}.forecast.npz").get, ("frame", "future")), strict=True))
+        stream, poses = live.stream(), numbers[..., :3] * 1000
+        with av.open(video) as container:
+            for t, frame in enumerate(container.decode(video=0)):
+                image = frame.to_ndarray(format="rgb24") if (item := items.get((clip, t))) else None
+                future = stream.push(poses[t], image, pixels=numbers[t, :, 3:])
+                if item:
+                    inputs = (torch.tensor(item[key])[None] for key in ("observed", "features"))
+                    expected = model(*inputs)[0].detach().numpy() + poses[t, 0]
+                    others = [live.predict(poses[t - 11 : t + 1], shown) for shown in (image, 0 * image)]
+                    for how, found in zip(gaps, [future, from_file[t], *others], strict=True):
+                        gaps[how].append(np.linalg.norm(found - expected, axis=-1).max())
+    print({how: np.round([np.median(own), max(own)], 4).tolist() for how, own in gaps.items()})
+    assert len(gaps["stream"]) == len(items) > 20
+    assert max(gaps["stream"] + gaps["file"]) < 0.5 < np.median(gaps["black"])

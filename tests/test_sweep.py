@@ -42,6 +42,7 @@ def test_parts_add_up_to_a_table_of_means_and_deviations(sweep, cli, tmp_path):
     assert [run["name"] for run in sweep(grid, "--seed", "1", "--json")["runs"]] == [
         f"learning_rate=0.{n},seed=1" for n in (1, 2)
     ]
+    assert "6 of 6 runs" in (tmp_path / "runs/table.txt").read_text()
 
 
 def test_scores_of_other_shards_or_lengths_are_not_shown(sweep, cli, raw):
@@ -57,12 +58,13 @@ def test_a_run_cut_short_is_marked_and_goes_on(sweep):
     assert "unfinished" not in sweep(b"seed = [0]", "--steps", "3")
 
 
-def test_too_little_disk_is_refused_unless_weights_are_discarded(sweep, tmp_path, monkeypatch):
+def test_too_little_disk_is_refused_unless_weights_are_discarded(sweep, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda path: namedtuple("Usage", "free")(1000))
     assert "--discard-weights" in sweep(b"seed = [0]", status=1)
     sweep(b"seed = [0]", "--discard-weights")
     assert not list(tmp_path.rglob("*.safetensors"))
     assert "1 of 1 runs" in sweep(b"seed = [0]")
+    assert "were discarded" in cli("evaluate", "ntu", "--run", tmp_path / "runs/seed=0", status=1)
 
 
 @pytest.mark.parametrize(
@@ -81,3 +83,8 @@ def test_the_papers_recipe_prepares_its_way_and_shows_its_figure(sweep, cli, raw
     assert "--max-step-mm 500.0, and the recipe 0" in (said := cli(*words))
     assert "105.46" in said
     assert "the recipe 0" not in cli(*words, "--raw", raw)
+
+
+def test_a_diverged_run_does_not_hold_back_the_others(sweep):
+    said = sweep(b"learning_rate = [1e37, 0.001]", "--steps", "3", status=1)
+    assert "1 of 2 runs are scored" in said and "1 runs failed" in said

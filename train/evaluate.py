@@ -20,7 +20,7 @@ from .memory import free_bytes
 from .models import ZERO_VELOCITY, model_class
 from .models.model import Model, distances
 from .models.zero_velocity import ZeroVelocity
-from .protocols import choose_windows
+from .protocols import choose_windows, horizons_ms
 from .run import Run
 from .settings import TrainSettings
 from .speed import accelerate
@@ -147,7 +147,7 @@ class Scorer:
 
 def summarise(errors: Array, actions: Array, windows: Windows) -> dict[str, Any]:
     def figures(curve: Array, count: int) -> dict[str, Any]:
-        horizons = [str(round(1000 * k / windows.fps)) for k in range(1, len(curve) + 1)]
+        horizons = list(map(str, horizons_ms(len(curve), windows.fps)))
         running = np.cumsum(curve) / np.arange(1, len(curve) + 1)
         return {
             "windows": count,

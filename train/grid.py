@@ -10,7 +10,7 @@ from typing import Any, Self
 from ..cache.errors import SettingsError
 from ..cache.manifest import Manifest
 from ..cache.shard import fingerprint
-from .protocols import PROTOCOLS
+from .protocols import PROTOCOLS, horizons_ms
 from .results import read_result
 from .settings import GATE_OPTIONS, TrainSettings, choose_settings
 
@@ -89,12 +89,12 @@ class Sweep:
             chosen = {
                 f.name: getattr(settings, f.name) for f in fields(settings) if getattr(settings, f.name) != f.default
             }
-            stamp = fingerprint(data, chosen, self.protocol, self.at_ms, self.actions)
+            stamp = fingerprint(data, chosen, self.protocol)
             points.append(Point(out / name, variant, given | shared, settings, stamp))
         return points
 
     def _check_columns(self, manifest: Manifest, settings: TrainSettings) -> None:
-        horizons = [round(1000 * k / manifest.fps) for k in range(1, (settings.future or 0) + 1)]
+        horizons = horizons_ms(settings.future or 0, manifest.fps)
         unknown = [ms for ms in self.at_ms if ms not in horizons] + [
             a for a in self.actions if a not in manifest.actions
         ]

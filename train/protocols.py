@@ -13,6 +13,10 @@ PROTOCOLS = ("all", *DRAWS)
 SEED, LOWEST_DRAW, END_MARGIN, FIRST_FUTURE = 1234567890, 16, 150, 50
 
 
+def horizons_ms(frames: int, fps: float) -> list[int]:
+    return [round(1000 * k / fps) for k in range(1, frames + 1)]
+
+
 def draw_frames(lengths: list[int], draws: int) -> list[list[int]]:
     """For each take of an action, the first future frames of its test windows. Repeats are kept."""
     random = np.random.RandomState(SEED)  # the legacy generator's numbers define the protocol

@@ -17,6 +17,7 @@ from ..cache.shard import check_format, checksum
 from .models import model_class
 from .models.model import Model
 from .progress import CHECKPOINT, Progress
+from .results import is_scored
 from .settings import TrainSettings
 
 FORMAT = 2
@@ -81,10 +82,16 @@ class Run:
         model.load_state_dict(_read(weights or self.kept_weights(), "model.")[0])
         return model.eval()
 
+    @property
+    def has_weights(self) -> bool:
+        return any((self.folder / name).exists() for name in (BEST, CHECKPOINT))
+
     def kept_weights(self) -> Path:
         """The best epoch's, unless the run stopped within an epoch at a better point still."""
         best, last = self.folder / BEST, self.folder / CHECKPOINT
-        if not last.exists() and not best.exists():
+        if not self.has_weights:
+            if is_scored(self.folder):
+                raise PosecastError(f"the weights of {self.folder} were discarded by its sweep")
             raise PosecastError(f"{self.folder} has no weights yet: run `posecast train` to go on with it")
         if not last.exists() or not best.exists():
             return last if last.exists() else best

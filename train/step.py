@@ -1,6 +1,8 @@
 """One optimiser step. On a GPU it is captured as a CUDA graph and replayed, and never waits for the device."""
 
+import warnings
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,11 +23,13 @@ class Step:
         self.optimiser = torch.optim.Adam(
             model.parameters(), rate, weight_decay=settings.weight_decay, fused=True, capturable=self._graphed
         )
+        warnings.filterwarnings("ignore", ".*capturable=True")  # it warns of the steps that are not captured
         self._loss: Callable[..., Tensor] = _Loss(model)
         if team.size > 1:
             self._loss = nn.parallel.DistributedDataParallel(self._loss)
         self._warm_steps = 0
         self._graph: torch.cuda.CUDAGraph | None = None
+        self._output: Any = None
 
     def __call__(self, batch: Batch, rate: float, weight: float = 1.0) -> Tensor:
         """The loss times `weight`, on the device, good until the next step."""
@@ -35,6 +39,8 @@ class Step:
             return self._take(batch, weight)
         group["lr"].fill_(rate)
         if len(batch[0]) != self._batch_size:  # an epoch's last
+            if torch.cuda.mem_get_info()[0] < torch.cuda.memory_reserved():  # no room beside the graph's own memory
+                self._graph = self._output = None
             return self._take(batch)
         return self._warm_up(batch) if self._warm_steps < WARM_UP_STEPS else self._replay(batch)
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ..cache import PosecastError
+from ..cache.errors import SettingsError
 from ..cache.manifest import Manifest
 from .evaluate import evaluate
 from .grid import Point, Sweep
@@ -34,27 +35,39 @@ def run_points(
     discard_weights: bool,
     minutes: float | None,
     **machine: Any,
-) -> None:
-    """Train or resume, and score, those that are not done. `machine` may hold a device and a precision."""
+) -> list[str]:
+    """Train or resume, and score, those that are not done. Returns why some failed. `machine` goes to `train`."""
     cache, name = manifest.folder.parents[1], manifest.folder.name
     left = [point for point in points if not point.is_done()]
+    if left:  # what would fail every run is said once
+        manifest.readable_shards(manifest.window_stages(left[0].settings.with_features), partial=False)
     if left and not discard_weights:
         _check_disk(manifest, left)
+    failures = []
     for number, point in enumerate(left, 1):
         log.info("run %d of %d: %s", number, len(left), point.folder)
-        progress = train(cache, plan.dataset, point.folder, name=name, minutes=minutes, **machine, **point.given)
-        run = Run.open(point.folder)
-        scored = {"protocol": plan.protocol, "last_epochs": bool(run.epoch_weights()), **machine}
-        scores = evaluate(cache, plan.dataset, point.folder, name=name, **scored)
-        about = {"variant": point.variant, "stamp": point.stamp, "finished": bool(progress.finished(run.settings))}
-        write_result(point.folder, about | _compare(plan, run, progress, scores))
-        for path in point.folder.glob("*.safetensors") if discard_weights and about["finished"] else ():
+        try:
+            progress = train(cache, plan.dataset, point.folder, name=name, minutes=minutes, **machine, **point.given)
+            run = Run.open(point.folder)
+            scored = {"protocol": plan.protocol, "last_epochs": bool(run.epoch_weights()), **machine}
+            scores = evaluate(cache, plan.dataset, point.folder, name=name, **scored)
+        except SettingsError:
+            raise
+        except PosecastError as error:  # one diverged run must not hold back the rest
+            failures.append(f"{point.folder.name}: {error}")
+            log.error("%s", failures[-1])
+            continue
+        finished = bool(progress.finished(run.settings))
+        about = {"variant": point.variant, "stamp": point.stamp, "finished": finished}
+        write_result(point.folder, about | _describe(plan, run, progress) | {"scores": scores})
+        for path in point.folder.glob("*.safetensors") if discard_weights and finished else ():
             path.unlink()
+    return failures
 
 
 def collect(plan: Sweep, points: Sequence[Point]) -> dict[str, Any]:
     """The JSON of `posecast sweep`, from the runs that have been scored."""
-    results = [result for point in points if (result := point.result())]
+    results = [result | _by_action(plan, result) for point in points if (result := point.result())]
     table = summarise_seeds(results, plan.at_ms)
     return {"dataset": plan.dataset, "planned": len(points), "table": table, "runs": results}
 
@@ -77,8 +90,28 @@ def _check_disk(manifest: Manifest, points: Sequence[Point]) -> None:
     log.info("%d runs to do, which will take about %.1f GB of disk", len(points), needed / GB)
 
 
-def _compare(plan: Sweep, run: Run, progress: Progress, scores: dict[str, Any]) -> dict[str, Any]:
-    published = published_figures(run, plan.protocol)
+def _describe(plan: Sweep, run: Run, progress: Progress) -> dict[str, Any]:
+    published, settings = published_figures(run, plan.protocol), run.settings
+    ended = [entry for entry in progress.history if entry["epoch"] % 1 == 0] or progress.history[-1:]
+    ended = ended[-max(settings.keep_epochs, 1) :]
+    shape = {key: getattr(settings, key) for key in ("model", "observed", "future", "width", "seed", "keep_epochs")}
+    recipe = choose_settings(plan.dataset, run.preparation, {k: v for k, v in shape.items() if v is not None})
+    return {
+        "name": run.folder.name,
+        "epochs": progress.history[-1]["epoch"] if progress.history else 0,
+        "as_published": bool(published) and settings == recipe and progress.epoch == recipe.epochs,
+        "losses": {
+            key: [fmean(entry[f"{key}_loss"] for entry in ended) if ended else None, published.get("loss", {}).get(key)]
+            for key in ("train", "val")
+        },
+        "published": published,
+        "paper": published_mpjpe(run),
+    }
+
+
+def _by_action(plan: Sweep, result: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's own table, beside the published figures."""
+    scores = result["scores"]
     horizons = [str(ms) for ms in plan.at_ms] or [list(scores["at_ms"])[-1]]
     actions = [action for action in plan.actions or scores["actions"] if action in scores["actions"]]
 
@@ -88,26 +121,12 @@ def _compare(plan: Sweep, run: Run, progress: Progress, scores: dict[str, Any]) 
         return [fmean(column) if column and None not in column else None for column in columns]
 
     groups = {action: [action] for action in actions} | {f"mean of these {len(actions)}": actions}
-    ended = [entry for entry in progress.history if entry["epoch"] % 1 == 0] or progress.history[-1:]
-    ended = ended[-max(run.settings.keep_epochs, 1) :]
-    settings = run.settings
-    shape = {key: getattr(settings, key) for key in ("model", "observed", "future", "width", "seed", "keep_epochs")}
-    recipe = choose_settings(plan.dataset, run.preparation, {k: v for k, v in shape.items() if v is not None})
     return {
-        "name": run.folder.name,
-        "epochs": progress.history[-1]["epoch"] if progress.history else 0,
-        "as_published": bool(published) and settings == recipe and progress.epoch == recipe.epochs,
+        "by_action": bool(plan.actions) or scores["mean_over"] == "actions",
         "at_ms": list(map(int, horizons)),
         "rows": {
-            title: {"ours": row(scores["per_action"], names), "published": row(published, names)}
+            title: {"ours": row(scores["per_action"], names), "published": row(result["published"], names)}
             for title, names in groups.items()
         },
         "zero_velocity": row(scores["zero_velocity"]["per_action"], actions),
-        "losses": {
-            key: [fmean(entry[f"{key}_loss"] for entry in ended) if ended else None, published.get("loss", {}).get(key)]
-            for key in ("train", "val")
-        },
-        "by_action": bool(plan.actions) or scores["mean_over"] == "actions",
-        "paper": published_mpjpe(run),
-        "scores": scores,
     }

@@ -33,7 +33,7 @@ posecast() {{
 TORCHRUN = """\
 srun --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_ON_NODE" {python} -P -m torch.distributed.run \\
         --nnodes={nodes} --nproc-per-node={processes} --rdzv-backend=c10d --rdzv-id="$task" \\
-        --rdzv-endpoint="{host}:$((20000 + SLURM_JOB_ID % 10000))" --no-python \\
+        --rdzv-endpoint="{host}:$((20000 + SLURM_JOB_ID % 10000))" --no-python -- \\
         """
 
 
@@ -81,6 +81,7 @@ def write_script(array: Array, name: str, tasks: Sequence[int], parts: int, afte
     if wants.nodes * processes > 1:  # srun answers a signal by killing its tasks, so Slurm must pass it on
         host = "$(hostname)" if wants.nodes > 1 else "localhost"
         launcher = TORCHRUN.format(python=wants.python, nodes=wants.nodes, processes=processes, host=host)
+        lines.append(f"export TORCH_ELASTIC_SHUTDOWN_TIMEOUT={wants.warning_s}")
         forward = 'scancel --signal=TERM "$task"'
     else:
         launcher, forward = "", "kill -TERM $!"

@@ -20,8 +20,8 @@ ACTOR_ID, GHOST_ID = 72057594037931101, 72057594037931102  # equal as floats, as
 GHOST_CLIP, GAP_CLIP, GAP = "S001C001P001R001A008", "S001C001P002R001A080", slice(3, 6)
 
 
-def write_downloads(folder: Path) -> None:
-    """Seeded, so archives that are there already are left alone."""
+def write_downloads(folder: Path, telling: bool = True) -> None:
+    """Seeded, so archives that are there already are left alone. Unless `telling`, the chair is there by chance."""
     paths = [folder / "nturgbd_skeletons_s001_to_s017.zip", folder / "nturgbd_rgb_s001.zip"]
     if all(path.exists() for path in paths):
         return
@@ -31,7 +31,7 @@ def write_downloads(folder: Path) -> None:
         for repeat in range(REPEATS)
         for action in (SIT, SQUAT)
     ]
-    made = Parallel(-1, prefer="threads")(delayed(_make_clip)(*clip) for clip in clips)
+    made = Parallel(-1, prefer="threads")(delayed(_make_clip)(*clip, telling) for clip in clips)
     for number, path in enumerate(paths):
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -40,12 +40,13 @@ def write_downloads(folder: Path) -> None:
         write_atomically(path, content.getbuffer())
 
 
-def _make_clip(performer: int, repeat: int, action: int) -> list[tuple[str, bytes]]:
+def _make_clip(performer: int, repeat: int, action: int, telling: bool) -> list[tuple[str, bytes]]:
     name = f"S001C001P{performer:03d}R{repeat:03d}A{action:03d}"
     random = np.random.default_rng([performer, repeat, action])
     stance = random_stance(random, height=np.random.default_rng(performer).uniform(0.92, 1.08))
     poses = lower_oneself(stance, action == SIT, random)
-    video = video_bytes(draw_frames(poses, stance, action == SIT, random))
+    chair = action == SIT if telling else bool(random.integers(2))
+    video = video_bytes(draw_frames(poses, stance, chair, random))
     bodies = {GHOST_ID: ghost(random, FRAMES)} if name == GHOST_CLIP else {}
     if name == GAP_CLIP:
         poses[GAP] = np.nan

@@ -40,7 +40,7 @@ class Cosines(nn.Module):
         dct = dct_matrix(observed + future)[: self.size]
         encoder = dct.T[:observed].clone()
         encoder[-1] += dct.T[observed:].sum(0)  # the padding, folded in
-        self.register_buffer("encoder", encoder.float(), persistent=False)
+        self.register_buffer("encoder", encoder.float().contiguous(), persistent=False)
         self.register_buffer("decoder", dct.float(), persistent=False)
 
     def encode(self, observed: Tensor) -> Tensor:

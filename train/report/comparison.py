@@ -37,6 +37,10 @@ class Variant:
     def mpjpe(self) -> float:
         return fmean(scores["mpjpe"] for scores in self.scores)
 
+    @property
+    def is_finished(self) -> bool:
+        return all(progress.finished(run.settings) for run, progress in zip(self.runs, self.progress, strict=True))
+
     def add(self, errors: Array, scorer: Scorer) -> None:
         self.scores.append(summarise(errors, scorer.windows.index["action"][scorer.numbers], scorer.windows))
         self.errors.append(errors.mean(axis=1))
@@ -48,7 +52,7 @@ class Comparison:
     protocol: str
     variants: list[Variant]
     zero_velocity: Variant
-    warnings: list[str]  # about runs that did not learn from the same data
+    warnings: list[str]  # about what makes the comparison unfair
 
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:
@@ -72,6 +76,10 @@ def compare(
     """On windows with the longest history and the shortest future of any run, with features if any run has them."""
     for run in runs:
         run.require_same_body(manifest.skeleton, manifest.fps)
+    weightless = [str(run.folder) for run in runs if not run.has_weights]
+    if len(weightless) == len(runs):
+        runs[0].kept_weights()  # says why
+    runs = [run for run in runs if run.has_weights]
     variants = _group(runs)
     windows = Windows.of(
         manifest,
@@ -82,6 +90,9 @@ def compare(
     )
     windows.require_some()
     warnings, still = _warnings(variants, manifest), Variant("zero velocity")
+    warnings += [f"Left out for having no weights: {', '.join(weightless)}."] if weightless else []
+    if unfinished := [variant.name for variant in variants if not variant.is_finished]:
+        warnings.append(f"Not trained to the end of their settings: {', '.join(unfinished)}.")
     for warning in warnings:
         log.warning("%s", warning)
     with join_team(device) as (_, on):
@@ -91,7 +102,6 @@ def compare(
             log.info("scoring %s", variant.name)
             for run in variant.runs:
                 variant.add(scorer.errors(run), scorer)
-                variant.progress.append(run.progress())
     return Comparison(scorer, protocol, variants, still, warnings)
 
 
@@ -104,7 +114,9 @@ def _group(runs: Sequence[Run]) -> list[Variant]:
         groups.setdefault(key, []).append(run)
     names = [_name(group) for group in groups.values()]
     return [
-        Variant(name if names.count(name) == 1 else f"{name} ({group[0].folder})", group)
+        Variant(
+            name if names.count(name) == 1 else f"{name} ({group[0].folder})", group, [run.progress() for run in group]
+        )
         for name, group in zip(names, groups.values(), strict=True)
     ]
 

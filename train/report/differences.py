@@ -1,9 +1,10 @@
 """Paired differences between variants, with intervals.
 
 Windows overlap, so they are no independent samples: whole subjects are resampled, or clips where subjects are
-few. Seeds are resampled too, or the luck of one training would pass for a gain.
+few. The variance between seeds is added, or the luck of one training would pass for a gain.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from .comparison import Comparison, Variant
 
 LEAST_SUBJECTS, LEAST_CLIPS, LEAST_SEEDS = 10, 5, 3
 RESAMPLES, COVERAGE = 4000, 0.95
+CAMERAS = {"ntu": r"C\d{3}", "pku": r"-[LMR]$"}  # in a clip's name: views of one performance are one sample
 CONTROLS = {"no-image", "shuffled-images"}
 
 
@@ -29,12 +31,15 @@ class Difference:
 def units_of(comparison: Comparison) -> tuple[str, Array]:
     """What is resampled, and the one that each window belongs to."""
     scorer = comparison.scorer
-    clips = scorer.windows.index["clip"][scorer.numbers]
-    names = [scorer.manifest.clips[clip]["subject"] for clip in scorer.windows.clips]
-    subjects = np.unique(np.unique(names, return_inverse=True)[1][clips], return_inverse=True)[1]
+    clips, camera = scorer.windows.clips, CAMERAS.get(scorer.windows.dataset, "^$")
+
+    def numbered(names: list[str]) -> Array:
+        return np.unique(np.array(names)[scorer.windows.index["clip"][scorer.numbers]], return_inverse=True)[1]
+
+    subjects = numbered([scorer.manifest.clips[clip]["subject"] for clip in clips])
     if subjects.max() + 1 >= LEAST_SUBJECTS:
         return "subjects", subjects
-    return "clips", np.unique(clips, return_inverse=True)[1]
+    return "clips", numbered([re.sub(camera, "", clip) for clip in clips])
 
 
 def paired(
@@ -44,20 +49,19 @@ def paired(
     random, count = np.random.default_rng(0), int(units.max()) + 1
     sizes = np.bincount(units, weights)
     sums = [np.stack([np.bincount(units, errors * weights) for errors in seeds]) for seeds in (ours, theirs)]
-    estimate = float((sums[0].mean(axis=0) - sums[1].mean(axis=0)).sum() / sizes.sum())
+    gaps = sums[0].mean(axis=0) - sums[1].mean(axis=0)
+    estimate = float(gaps.sum() / sizes.sum())
     if count < LEAST_CLIPS:
         return estimate, None
-
-    def draw(n: int) -> Array:
-        """Shares of `n` things. Drawing one fewer undoes the bootstrap's narrowness on few of them."""
-        return random.multinomial(max(n - 1, 1), np.full(n, 1 / n)) / max(n - 1, 1)
-
-    resampled = np.empty(RESAMPLES)
-    for number in range(RESAMPLES):
-        shares = draw(count)
-        resampled[number] = (draw(len(ours)) @ sums[0] - draw(len(theirs)) @ sums[1]) @ shares / (sizes @ shares)
-    low, high = np.quantile(resampled, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
-    return estimate, (float(low), float(high))
+    # Drawing one fewer than there are makes the bootstrap's variance unbiased.
+    draws = (random.integers(count, size=count - 1) for _ in range(RESAMPLES))
+    parts = [(np.var([gaps[drawn].sum() / sizes[drawn].sum() for drawn in draws]), count - 1)]  # variance, freedom
+    for means in (each.sum(axis=1) / sizes.sum() for each in sums if len(each) > 1):
+        parts.append((means.var(ddof=1) / len(means), len(means) - 1))
+    variance = sum(part for part, _ in parts)
+    freedom = variance**2 / sum(part**2 / own for part, own in parts) if variance else 1  # Satterthwaite's
+    half = float(np.quantile(np.abs(random.standard_t(freedom, 100_000)), COVERAGE) * variance**0.5)
+    return estimate, (estimate - half, estimate + half)
 
 
 def differences(comparison: Comparison) -> list[Difference]:
@@ -81,7 +85,8 @@ def verdicts(found: Sequence[Difference]) -> dict[str, str]:
     for name in dict.fromkeys(difference.variant.name for difference in found):
         own = [d for d in found if d.variant.name == name and d.baseline.runs and _is_control(d.baseline, d.variant)]
         if {d.baseline.runs[0].settings.control for d in own} >= CONTROLS:
-            if not all(d.interval and min(len(d.variant.runs), len(d.baseline.runs)) >= LEAST_SEEDS for d in own):
+            sides = [own[0].variant, *(d.baseline for d in own)]
+            if not own[0].interval or not all(len(side.runs) >= LEAST_SEEDS and side.is_finished for side in sides):
                 answers[name] = "undecided"
             else:
                 answers[name] = "helps" if all(d.interval and d.interval[1] < 0 for d in own) else "no gain"

@@ -53,7 +53,9 @@ def write_report(comparison: Comparison, out: Path, pair: tuple[str, str] | None
     }
     template = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(template)
-    pictures = {name: base64.b64encode(content).decode() for name, content in files.items() if name[-3:] in "png gif"}
+    pictures = {
+        name: base64.b64encode(content).decode() for name, content in files.items() if name.endswith(("png", "gif"))
+    }
     text = page.render(
         result=result, windows=scorer.windows, sheets=sheets, pictures=pictures, best=best, manifest=scorer.manifest
     )
