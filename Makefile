@@ -96,7 +96,7 @@ predict: $(BASE) ## Forecast from FILE with RUN
 export: $(BASE) ## RUN as FORMAT=onnx, or DATASET as npz or pyskl
 	$(POSECAST) export $(FORMAT) $(if $(filter onnx,$(FORMAT)),"$$RUN",$(DATASET)) $(ARGS)
 test: $(DEV) ## Run the tests; those on real data need POSECAST_SAMPLES
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 lint: $(DEV) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

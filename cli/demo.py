@@ -9,11 +9,9 @@ import click
 from ..cache.status import status
 from ..pipeline.preparation import prepare
 from . import options, text
+from .recipe import recipe_settings
 
-# A small Traj-GCN, so that two cores train it in seconds.
-SETTINGS: dict[str, Any] = {"model": "traj-gcn", "width": 64, "blocks": 2, "dropout": 0.0, "learning_rate": 3e-3}
-SETTINGS |= {"batch_size": 32, "epochs": 80, "with_features": True}
-MODELS: dict[str, dict[str, Any]] = {"skeleton only": {}, "with the image gate": {"iaa": "p1", "iaa_layers": 1}}
+MODELS: dict[str, dict[str, Any]] = {"skeleton only": {"iaa_layers": None}, "with the image gate": {"iaa": "p1"}}
 HORIZONS = ("333", "667", "1000")
 
 
@@ -47,11 +45,11 @@ def demo(out: Path, as_json: bool) -> None:
     if problems:
         raise click.ClickException(f"{problems[0]['message']}. Delete {out} and run the demo again.")
     click.echo(text.status(status(manifest)), err=True)
-    scores = {}
-    for step, (title, gate) in enumerate(MODELS.items(), 3):
+    scores, settings = {}, recipe_settings("controls-demo", "train", "ntu")
+    for step, (title, changes) in enumerate(MODELS.items(), 3):
         say(f"{step}. Training a small Traj-GCN, {title}.")
-        run = out / "runs" / ("gated" if gate else "plain")
-        train(cache, "ntu", run, **SETTINGS, **gate)
+        run = out / "runs" / ("gated" if "iaa" in changes else "plain")
+        train(cache, "ntu", run, with_features=True, **options.given(settings | changes))
         scores[title] = evaluate(cache, "ntu", run)
     say("5. Writing the report.")
     runs = find_runs([out / "runs/plain", out / "runs/gated"])

@@ -111,8 +111,8 @@ def sweep(
 ) -> None:
     """Train and score each point of a grid, and give the mean and deviation over seeds.
 
-    RECIPE is a TOML file, paper-ntu, paper-pku, controls, irb-short, irb-long or irb-width. With --raw the data
-    is prepared first, by the recipe's [prepare]. A flag for a setting of the grid narrows it to that value.
+    RECIPE is a TOML file, paper-ntu, paper-pku, controls, controls-demo, irb-short, irb-long or irb-width. With
+    --raw the data is prepared first, by the recipe's [prepare]. A flag for a setting of the grid narrows it.
     """
     from ..train.sweep import collect, run_points
 

@@ -34,3 +34,16 @@ def test_from_own_files_to_a_trained_model(cli, tmp_path, monkeypatch):
     for line in blocks("own-data.md", "sh")[0].splitlines():
         said = cli(*shlex.split(line.replace("--minutes 10", "--epochs 1"))[1:])
     assert "clips test, protocol all: 9 windows" in said
+
+
+def test_the_site_file_and_the_commands_for_clusters(cli, tmp_path, monkeypatch, encoder):
+    monkeypatch.setattr("posecast.cli.slurm.client.is_installed", lambda: False)
+    monkeypatch.chdir(made.write(tmp_path, {"slurm.toml": blocks("clusters.md", "toml")[0].encode()}))
+    made.write(tmp_path / "downloads", made.ntu_files(videos=True))
+    submitting, in_parts, _ = blocks("clusters.md", "sh")
+    for line in in_parts.splitlines():
+        cli(*line.split()[1:])
+    said = [cli(*line.split()[1:], "--dry-run") for line in submitting.splitlines() if "submit" in line]
+    assert "nothing to submit" in said[0]
+    assert all("--time=24:00:00" in script for script in said[2:])
+    assert "--array=1-16" in said[3]

@@ -13,6 +13,7 @@ import torch
 from made import TEST, walk, write
 from PIL import Image
 from test_detector import detector as detector
+from test_docs import blocks
 
 from posecast.cache import Windows
 from posecast.cache.errors import InputError
@@ -296,3 +297,19 @@ def test_pyskl_gets_clips_or_labelled_stretches_in_metres(home, cli, raw, tmp_pa
     cli("export", "pyskl", "pku", "--out", tmp_path / "pku.pkl")
     stretches = pickle.loads((tmp_path / "pku.pkl").read_bytes())["annotations"]
     assert [(one["label"], one["keypoint"].shape[1]) for one in stretches] == [(2, 4), (50, 30)]
+
+
+def test_the_examples_in_the_docs_run(home, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, run in {"first": "plain", "gated": "gated"}.items():
+        shutil.copytree(home / run, f"runs/{name}")
+    shutil.copytree(home / "ntu", "shards/ntu")
+    shutil.copy(home / f"raw/{TEST}.skeleton", ".")
+    for line in "".join(blocks("forecasting.md", "sh")).splitlines():
+        cli(*line.split()[1:])
+    given = {"poses": POSES, "windows": np.float32([POSES[:12, KEPT]]), "joints_in_frame": kinect.project(POSES[11])}
+    given["frame"], shapes = np.zeros((1080, 1920, 3), np.uint8), []
+    for code in blocks("forecasting.md", "python"):
+        exec(code, given)
+        shapes.append(np.shape(given["future"]))
+    assert shapes == [(30, 22, 3), (), (1, 30, 22, 3)]

@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 from made import walk, write
 
-from posecast.train.report.differences import paired
+from posecast.cache.manifest import Manifest
+from posecast.train.evaluate import Scorer
+from posecast.train.report.comparison import compare, find_runs
+from posecast.train.report.differences import differences, paired, verdicts
 from posecast.train.report.tables import Table
 
 SMALL = ["--width", "8", "--blocks", "1", "--steps", "2"]
@@ -127,29 +130,32 @@ def test_intervals_cover_no_difference_however_many_windows_overlap(monkeypatch,
     assert paired([np.array([1.0, 4])], [np.zeros(2)], np.arange(2), np.array([2, 1])) == (2, None)
 
 
-@pytest.mark.parametrize("telling", [True, False])
-def test_the_controls_find_a_gain_only_where_the_image_tells(cli, raw, tmp_path, encoder, monkeypatch, telling):
-    """People go left or right, which one pose does not show. The picture is bright for left, or by chance."""
-    monkeypatch.setattr(
-        encoder, "map", lambda prepare, items: (np.full(8, prepare(item).mean() / 40 - 2) for item in items)
-    )
-    random, videos = (
-        np.random.default_rng(0),
-        [made.video_bytes([np.full((36, 64, 3), grey, np.uint8)] * 12) for grey in (20, 230)],
-    )
-    files = {}
-    for performer, number in product((1, 6, 3), range(1, 17)):
-        poses = walk(12, 5 if number % 2 else -5) + random.normal(0, 0.001, (12, 25, 3))
-        clip = f"S001C001P00{performer}R001A{number:03d}"
-        files[f"{clip}.skeleton"] = made.ntu_text(poses)
-        files[f"{clip}_rgb.avi"] = videos[number % 2 if telling else number // 2 % 2]
-    cli("prepare", "ntu", "--raw", write(raw, files), "--observed", "1", "--future", "3")
-    flags = ["--width", "16", "--blocks", "1", "--epochs", "10", "--learning-rate", "0.03", "--dropout", "0"]
-    cli("sweep", "controls", "--out", tmp_path / "runs", *flags, "--schedule", "decay", "--keep", "last")
+def test_the_image_helps_only_if_it_beats_each_control(cli, raw, cache, tmp_path, encoder, monkeypatch):
+    """The errors are set by hand; benchmarks/controls.py trains for them."""
+    clips = [
+        made.TRAIN,
+        made.TRAIN_2,
+        *(f"S001C00{c}P00{p}R001A00{a}" for c, p, a in product((1, 2), (3, 6), range(1, 6))),
+    ]
+    cli("prepare", "ntu", "--raw", write(raw, made.ntu_files(clips, frames=43, videos=True)))
+    cli("sweep", "controls", "--out", tmp_path / "runs", *SMALL)
     result = cli("report", tmp_path / "runs", "--out", tmp_path, "--json")
-    assert result["image"] == {"iaa=p1": "helps" if telling else "no gain"}
-    assert {row["minus"] for row in result["differences"]} == {
-        "traj-gcn",
-        "iaa=p1,control=no-image",
-        "iaa=p1,control=shuffled-images",
-    }
+    assert (result["resampled"], result["warnings"]) == ({"unit": "clips", "count": 5}, [])  # two views are one
+    baselines = {"traj-gcn", "iaa=p1,control=no-image", "iaa=p1,control=shuffled-images"}
+    assert {(row["model"], row["minus"]) for row in result["differences"]} == {("iaa=p1", name) for name in baselines}
+    assert len({row["MPJPE (mm)"]["mean"] for row in result["errors"]}) == 5
+
+    def verdict(runs, *better):
+        """Gated runs whose control is among `better` have an error of 45 mm, and all others of 50."""
+        random = np.random.default_rng(0)
+
+        def errors(_, run):
+            return random.normal(45 if run.settings.iaa and run.settings.control in better else 50, 1, (20, 30))
+
+        monkeypatch.setattr(Scorer, "errors", errors)
+        return verdicts(differences(compare(runs, Manifest.open(cache, "ntu"))))["iaa=p1"]
+
+    runs = find_runs([tmp_path / "runs"])
+    assert verdict(runs, None) == "helps"
+    assert verdict(runs) == verdict(runs, None, "no-image") == verdict(runs, None, "shuffled-images") == "no gain"
+    assert verdict([run for run in runs if run.settings.seed], None) == "undecided"

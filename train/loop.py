@@ -97,7 +97,7 @@ def fit(
                 save()
 
         add_up_losses()
-        whole = progress.batch == len(batches)
+        whole = progress.batch >= len(batches)
         scores = validate(model, validation, settings, clock, team) if whole or clock.seen.can_validate else None
         if scores:
             note(scores, progress, settings, len(batches))
