@@ -16,7 +16,11 @@ def main(out: Path) -> None:
     for name, telling in {"telling": True, "idle": False}.items():
         folder = out / name
         write_downloads(folder / "downloads", telling)
-        sweep = ["sweep", "controls-demo", *as_flags({"raw": folder / "downloads", "cache": folder, "out": folder / "runs"})]
+        sweep = [
+            "sweep",
+            "controls-demo",
+            *as_flags({"raw": folder / "downloads", "cache": folder, "out": folder / "runs"}),
+        ]
         subprocess.run([*POSECAST, *sweep], check=True, stderr=subprocess.DEVNULL)
         subprocess.run([*POSECAST, "report", folder / "runs", "--out", folder / "report"], check=True)
 

@@ -37,8 +37,7 @@ def cases(inputs: Inputs) -> Iterator[Case]:
 
 def parse(inputs: Inputs, ours: bool):
     texts = list(inputs.members(".skeleton").values())[::3]
-    ntu.FILES_BEFORE_COMPILED = 0  # as in all but the first second of a job
-    file = RawFile(FileEntry(fingerprint="", copies=[], conflict=False))
+    file = RawFile(FileEntry(fingerprint="", copies=[], conflict=False), among=CLIPS)
     read = (lambda text: ntu.parse_text(file, text.rstrip())) if ours else plain.parse_skeleton
     return sum(map(len, texts)) / 1e6, lambda: [read(text) for text in texts]
 

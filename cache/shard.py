@@ -9,14 +9,16 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import DamagedShardError, PosecastError
 from .files import write_atomically
+
+if TYPE_CHECKING:
+    import h5py
 
 FORMAT = 1
 
@@ -95,6 +97,8 @@ def check_format(version: int, newest: int, path: Path) -> None:
 
 def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapping[str, Record]) -> None:
     """Store `records`, unless the file holds just these already."""
+    import h5py
+
     tables = {"clips": _clip_table(records)}
     clips = [r.arrays | {_HELD + name: array for name, array in r.held.items()} for r in records.values()]
     names = sorted({name for arrays in clips for name in arrays})
@@ -175,8 +179,10 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[h5py.File]:
+def _open(path: Path) -> "Iterator[h5py.File]":
     """Open a shard. Whatever is wrong inside it is damage, and is marked for the next run to rebuild."""
+    import h5py  # here, as it would be a fifth of the time of `posecast --help`
+
     try:
         # No lock: there is one writer, who renames, and locks fail on many network file systems.
         with h5py.File(path, "r", locking=False) as file:
@@ -194,7 +200,7 @@ def _damage_mark(path: Path) -> Path:
     return path.with_name(path.name + ".damaged")
 
 
-def _header(file: h5py.File) -> Header:
+def _header(file: "h5py.File") -> Header:
     return Header(_text(file.attrs["inputs"]), _text(file.attrs["digest"]), int(file.attrs["problems"]))
 
 

@@ -53,7 +53,7 @@ def demo(out: Path, as_json: bool) -> None:
         scores[title] = evaluate(cache, "ntu", run)
     say("5. Writing the report.")
     runs = find_runs([out / "runs/plain", out / "runs/gated"])
-    page = write_report(compare(runs, manifest), out / "report")["page"]
+    page = write_report(compare(runs, manifest), out / "report", data="synthetic people")["page"]
     options.show(scores, as_json, _table)
     say(f"Open {page} for the figures.")
 

@@ -57,6 +57,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
     return Stage(
         work=work,
         reads=("parse", "select"),
+        only=("positions", "action", "row"),
         settings=asdict(limits) | {"root": dataset.recorded.root, "head": dataset.head, "foot": dataset.foot},
         about={"verdicts": verdicts.VERDICTS},
     )

@@ -38,6 +38,7 @@ class SourceGoneError(PosecastError):
 class RawFile:
     entry: FileEntry
     scratch: Path | None = None  # where `unpacked` has put it, if it lies in a solid archive
+    among: int = 1  # how many clips its reader has to get through
 
     @classmethod
     def loose(cls, path: Path) -> Self:

@@ -31,7 +31,7 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, mem
         if not done[earlier].keys() >= manifest.stages[name]["shards"].keys() & members.keys():
             raise PosecastError(f"{name} reads stage {earlier}, which is unfinished: run {manifest.command(earlier)}")
     scratch = temporary_name(manifest.folder / name)
-    jobs = _jobs(manifest, name, stage, members, done[name], scratch)
+    jobs = _jobs(manifest, name, stage, members, done[name], scratch, machine.workers)
     if not jobs:
         return 0
     clips = sum(len(job.clips) for job in jobs)
@@ -63,20 +63,22 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, mem
 
 
 def _jobs(
-    manifest: Manifest, name: str, stage: Stage, members: Members, done: dict[str, Header], scratch: Path
+    manifest: Manifest, name: str, stage: Stage, members: Members, done: dict[str, Header], scratch: Path, workers: int
 ) -> list[Job]:
     about = {"stage": name, "dataset": manifest.dataset, "units": "mm", "fps": manifest.fps}
     about |= {"settings": dict(stage.settings), **stage.about}
+    stamps = manifest.stages[name]["shards"]
+    # A mended archive member has the fingerprint of the damaged one, so failures are never final.
+    left = [shard for shard in stamps if shard in members and (shard not in done or done[shard].problems)]
+    among = sum(len(members[shard]) for shard in left) // workers
     jobs = []
-    for shard, stamp in manifest.stages[name]["shards"].items():
-        # A mended archive member has the fingerprint of the damaged one, so failures are never final.
-        if shard in members and (shard not in done or done[shard].problems):
-            clips = {
-                clip: {role: RawFile(entry, scratch) for role, entry in files.items()}
-                for clip, files in stage.files(manifest, members[shard]).items()
-            }
-            earlier = {earlier: manifest.path(earlier, shard) for earlier in stage.reads}
-            jobs.append(Job(manifest.path(name, shard), stamp, about, earlier, clips))
+    for shard in left:
+        clips = {
+            clip: {role: RawFile(entry, scratch, among) for role, entry in files.items()}
+            for clip, files in stage.files(manifest, members[shard]).items()
+        }
+        earlier = {earlier: manifest.path(earlier, shard) for earlier in stage.reads}
+        jobs.append(Job(manifest.path(name, shard), stamps[shard], about, earlier, clips))
     return jobs
 
 

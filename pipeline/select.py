@@ -42,4 +42,8 @@ def _variance(positions: Array) -> float:
 
 
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
-    return Stage(work=lambda clip: select_body(clip.earlier["parse"]), reads=("parse",))
+    return Stage(
+        work=lambda clip: select_body(clip.earlier["parse"]),
+        reads=("parse",),
+        only=("frame", "body", "positions", "action"),
+    )

@@ -22,6 +22,7 @@ class Clip:
 class Stage:
     work: Callable[[Clip], Arrays]
     reads: tuple[str, ...] = ()  # earlier stages
+    only: tuple[str, ...] | None = None  # those of their arrays that it needs, if not all
     roles: tuple[str, ...] = ()  # raw files; a clip without the first is passed over
     settings: Mapping[str, Any] = field(default_factory=dict)  # decide the result, and key the folder
     extent: Mapping[str, Any] = field(default_factory=dict)  # when these change, work goes on from `previous`

@@ -25,7 +25,7 @@ class Job:
 
 def update_shard(stage: Stage, job: Job, tick: Callable[[], object] = lambda: None) -> int:
     """Returns the number of clips, and calls `tick` after each."""
-    earlier = {name: read_shard(path) for name, path in job.earlier.items()}
+    earlier = {name: read_shard(path, stage.only) for name, path in job.earlier.items()}
     old, records = _stored(job.path), {}
     for name, files in job.clips.items():
         before = {key: shard.records.get(name) for key, shard in earlier.items()}

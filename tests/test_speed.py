@@ -176,9 +176,8 @@ def test_the_compiled_parser_declines_or_agrees_on_changed_text(at, removed, add
 
 
 def test_prepare_switches_to_the_compiled_parser_with_the_same_arrays(cli, raw, cache, monkeypatch):
-    monkeypatch.setattr(ntu, "FILES_BEFORE_COMPILED", 10**9)
     cli("prepare", "ntu", "--raw", made.write(raw, made.ntu_files()))
-    monkeypatch.setattr(ntu, "FILES_BEFORE_COMPILED", 0)
+    monkeypatch.setattr(ntu, "LEAST_FOR_COMPILED", 0)
     monkeypatch.setattr(ntu, "parse_carefully", None)
     cli("prepare", "ntu", "--raw", raw, "--name", "fast")
     made.assert_same(made.stored(cache, name="fast"), made.stored(cache))

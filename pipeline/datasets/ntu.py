@@ -4,7 +4,6 @@ import re
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import count
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -18,8 +17,7 @@ from .numbers import quote, read_numbers, read_text
 MAX_MB, MAX_FRAMES, MAX_BODIES = 32, 10_000, 100  # real files: 3 MB, 300 frames, 4 bodies
 JOINTS, FIELDS = 25, 12
 XYZ_AND_COLOUR = (0, 1, 2, 5, 6)
-FILES_BEFORE_COMPILED = 400  # in each process: a small job is over before numba has loaded
-_files_read = count()
+LEAST_FOR_COMPILED = 1000  # files for one worker; a smaller job is over before numba has paid for itself
 
 # fmt: off
 TRAIN_PERFORMERS = (
@@ -82,7 +80,7 @@ def read(file: RawFile) -> tuple[int, Arrays]:
 
 def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
     """The frame count, and for each sighting of a body its frame, its ID and (25, 5) numbers."""
-    if next(_files_read) >= FILES_BEFORE_COMPILED:
+    if file.among >= LEAST_FOR_COMPILED:
         from . import ntu_fast
 
         if parsed := ntu_fast.parse_text(text, MAX_FRAMES, MAX_BODIES):

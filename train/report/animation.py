@@ -14,7 +14,7 @@ from ...cache.shard import Array
 from ..run import Run
 from .figures import WORSE, styled
 
-TRUTH, MARGIN_MM = "#444444", 80
+TRUTH, MARGIN_MM = "#9a9a9a", 80
 SLOWER, MOST_FRAMES, PAUSE_MS = 2, 120, 700
 
 
@@ -37,8 +37,8 @@ def animate(run: Run, truth: Array, observed: int, forecast: Array, title: str) 
         axes.set(xlim=(middle - half, middle + half), ylim=(low[up], high[up])[::upwards], aspect="equal")
         axes.set(xlabel=f"{'xyz'[axis]} (mm)", ylabel=f"{'xyz'[up]} (mm)" if axis == across[0] else "")
         axes.locator_params(nbins=4)
-        for track, colour in zip(tracks, (TRUTH, WORSE), strict=True):
-            bones = axes.add_collection(LineCollection([], colors=colour, linewidths=2.2, capstyle="round"), False)
+        for track, colour, width in zip(tracks, (TRUTH, WORSE), (4.5, 1.8), strict=True):
+            bones = axes.add_collection(LineCollection([], colors=colour, linewidths=width, capstyle="round"), False)
             drawn.append((bones, track[:, run.skeleton.bones][..., [axis, up]]))
     figure.suptitle(textwrap.fill(title, 75), fontsize=10)
     figure.legend([drawn[0][0], drawn[1][0]], ["truth", "forecast"], loc="outside lower right", ncols=2)

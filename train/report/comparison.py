@@ -57,11 +57,12 @@ class Comparison:
 
 def find_runs(folders: Sequence[Path]) -> list[Run]:
     """A folder that is no run stands for the runs in it, as a sweep's does."""
-    found = {}
+    found: dict[Path, Run] = {}
     for folder in folders:
         inside = [] if (folder / "run.json").exists() else sorted(folder.glob("*/run.json"))
-        for path in [file.parent for file in inside] or [folder]:
-            found[path.resolve()] = Run.open(path)
+        runs = [Run.open(path) for path in [file.parent for file in inside] or [folder]]
+        runs.sort(key=lambda run: (run.settings.model, run.settings.iaa or "", run.settings.control or ""))
+        found |= {run.folder.resolve(): run for run in runs}
     return list(found.values())
 
 

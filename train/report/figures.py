@@ -18,7 +18,7 @@ from .tables import action_errors
 STYLE: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "font.size": 10}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "grid.alpha": 0.3, "legend.frameon": False}
 BETTER, WORSE = "#0072b2", "#d55e00"
-WIDTH, ROW_HEIGHT, MOST_ROWS = 9, 0.17, 60  # inches, and actions in a column
+WIDTH, ROW_HEIGHT, ONE_COLUMN = 9, 0.18, 30  # inches, and the most actions in a single column
 
 
 @contextmanager
@@ -69,18 +69,18 @@ def actions(variant: Variant, baseline: Variant) -> Figure:
     """A bar for each action, sorted, in as many columns as keep the names legible."""
     ours, theirs = action_errors(variant), action_errors(baseline)
     changes = sorted((ours[action] - theirs[action], action) for action in ours)
-    columns = 1 if len(changes) <= MOST_ROWS // 2 else 2
+    columns = 1 if len(changes) <= ONE_COLUMN else 2
     rows = -(-len(changes) // columns)
-    figure = Figure((WIDTH, max(1.3 + ROW_HEIGHT * rows, 2.4)), layout="constrained")
+    figure = Figure((WIDTH + 2 * (columns - 1), max(1.3 + ROW_HEIGHT * rows, 2.4)), layout="constrained")
     for column, axes in enumerate(figure.subplots(1, columns, sharex=True, squeeze=False)[0]):
         values, names = zip(*changes[column * rows : (column + 1) * rows], strict=True)
         axes.barh(range(len(values)), values, color=[BETTER if value < 0 else WORSE for value in values])
-        axes.set_yticks(range(len(names)), [_short(name, 60) for name in names], fontsize=8.5)
-        axes.set(ylim=(rows - 0.4, -0.6), xlabel="Difference in MPJPE (mm)")
+        axes.set_yticks(range(len(names)), [_short(name, 60) for name in names], fontsize=9)
+        axes.set(ylim=(rows - 0.4, -0.6), xlabel="Difference (mm)")
         axes.axvline(0, color="black", linewidth=0.8)
         axes.grid(axis="x")
         axes.set_axisbelow(True)
-    title = f"{_short(variant.name, 60)} minus {_short(baseline.name, 60)}: negative where the first is better"
+    title = f"MPJPE of {_short(variant.name, 60)} minus {_short(baseline.name, 60)}: negative where the first is better"
     figure.suptitle(textwrap.fill(title, 100), fontsize=10)
     return figure
 

@@ -16,10 +16,12 @@ from .animation import animate
 from .comparison import Comparison, Variant
 
 
-def write_report(comparison: Comparison, out: Path, pair: tuple[str, str] | None = None) -> dict[str, Any]:
+def write_report(
+    comparison: Comparison, out: Path, pair: tuple[str, str] | None = None, data: str = ""
+) -> dict[str, Any]:
     """Write `out/index.html` and the files beside it, and return the JSON of `posecast report`.
 
-    `pair` names the two models whose difference is drawn for each action.
+    `pair` names the two models whose difference is drawn for each action. `data` replaces the dataset's name.
     """
     scorer, found = comparison.scorer, differences.differences(comparison)
     sheets = {
@@ -57,7 +59,13 @@ def write_report(comparison: Comparison, out: Path, pair: tuple[str, str] | None
         name: base64.b64encode(content).decode() for name, content in files.items() if name.endswith(("png", "gif"))
     }
     text = page.render(
-        result=result, windows=scorer.windows, sheets=sheets, pictures=pictures, best=best, manifest=scorer.manifest
+        result=result,
+        data=data or scorer.windows.dataset,
+        windows=scorer.windows,
+        sheets=sheets,
+        pictures=pictures,
+        best=best,
+        manifest=scorer.manifest,
     )
     for name, content in (files | {"index.html": text.encode(errors="replace")}).items():
         write_atomically(out / name, content)
