@@ -70,7 +70,7 @@ def main(full: bool) -> None:
     with tempfile.TemporaryDirectory() as folder, quiet():
         inputs = Inputs.make(work := Path(folder), "cpu")
         each = np.mean([len(arrays["action"]) for arrays in inputs.stored("parse").values()])
-        for count in (1440, 14_400, round(FRAMES / each))[: 2 + full]:
+        for count in (2400, 24_000, round(FRAMES / each))[: 2 + full]:
             names, raw, cache = clip_names(count), work / "raw", work / f"shards-{count}"
             raw.mkdir()
             for first in range(0, count, ARCHIVE_CLIPS):

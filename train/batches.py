@@ -35,14 +35,16 @@ class Batches:
     def __len__(self) -> int:
         return len(self.windows)
 
-    def gather(self, numbers: Tensor) -> Batch:
+    def poses(self, numbers: Tensor) -> Tensor:
         """`numbers` are on the host. Nothing here waits for the device."""
         poses = self._poses.take(numbers)
-        images = self._images.take(numbers)[:, 0].float() if self._images else None
         if self.windows.skeleton.root:  # in place and for whole poses: broadcasting over joints takes 3 times as long
             origin = self.windows.skeleton.origin(poses, self.windows.window.observed - 1)
             poses -= origin.repeat(1, 1, poses.shape[2], 1)
-        return poses, images
+        return poses
+
+    def gather(self, numbers: Tensor) -> Batch:
+        return self.poses(numbers), self._images.take(numbers)[:, 0].float() if self._images else None
 
     def in_order(self, size: int, numbers: Tensor | None = None) -> Iterator[Batch]:
         """All windows, or those in `numbers`."""

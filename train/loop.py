@@ -56,7 +56,7 @@ def fit(
         log.info("resuming at step %d, in epoch %d", progress.step, progress.epoch + 1)
     else:
         spaced = torch.arange(0, len(training), math.ceil(len(training) / MOST_CALIBRATED))
-        model.calibrate(poses for poses, _ in training.in_order(1024, spaced))
+        model.calibrate(map(training.poses, spaced.split(1024)))
 
     def add_up_losses() -> None:
         progress.loss_sum = team.sum(loss_sum).item() / team.size
