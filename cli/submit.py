@@ -55,13 +55,13 @@ class Submission:
         arrays = stage_arrays(self.manifest, self.stages, stages, self.site, self.retry)
         if arrays[-1].missing and not self.dry_run:
             _fetch_weights(self.manifest, arrays[-1].stages)
-        jobs = list(submit_arrays(self.manifest, [*arrays, *last], self.dry_run))
+        jobs = submit_arrays(self.manifest, [*arrays, *last], self.dry_run)
         if not jobs:
             click.echo("nothing to submit", err=True)
         elif not self.dry_run:
             click.echo(f"{self.manifest.command('status')} follows them", err=True)
         if self.as_json or self.dry_run:
-            options.show({"jobs": jobs}, self.as_json, lambda _: "\n".join(str(job["script"]) for job in jobs))
+            options.show({"jobs": jobs}, self.as_json, lambda _: "\n".join(job["script"] for job in jobs))
 
 
 def _fetch_weights(manifest: Manifest, stages: Sequence[str]) -> None:
@@ -105,7 +105,7 @@ def train(dataset: str, out: Path, recipe: str | None, **flags: Any) -> None:
         commands=[["train", dataset, *where(job.manifest), *as_flags({"out": out} | given)]],
         items=[folder := str(out.resolve())],
         missing=frozenset([] if is_finished(out, settings) else [folder]),
-        key=folder,
+        keys=[folder],
     )
     job.send(job.manifest.window_stages(settings.with_features), run)
 
@@ -127,6 +127,6 @@ def sweep(recipe: str, dataset: str | None, out: Path | None, discard_weights: b
         commands=[["sweep", *words]],
         items=folders,
         missing=frozenset(folder for folder, point in zip(folders, points, strict=True) if not point.is_done()),
-        key=fingerprint(folders),
+        keys=[fingerprint(folders)],
     )
     job.send(job.manifest.window_stages(points[0].settings.with_features), runs)

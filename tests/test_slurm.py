@@ -165,7 +165,10 @@ def test_a_waiting_task_keeps_its_place_when_one_before_it_is_sent_again(real_sl
     (again,) = cli(*words)["jobs"]
     assert (again["kind"], again["tasks"]) == ("skeletons", [1])
     assert f"afterany:{again['job']}" in slurm("squeue", "-h", "-j", train, "-o", "%E")
-    slurm("scancel", train, skeletons, again["job"])
+    assert sent(cli("submit", "select", *words[2:5], *words[7:])) == {}  # the queued jobs do that too
+    (crop,) = cli("submit", "crop", *words[2:5], *words[7:])["jobs"]
+    assert f"afterany:{skeletons}:{again['job']}" in crop["script"]
+    slurm("scancel", train, skeletons, again["job"], crop["job"])
 
 
 @pytest.mark.parametrize("gpus", [0, 2], ids=["alone", "torchrun"])

@@ -35,7 +35,7 @@ def stage_arrays(
                 commands=[[name, manifest.dataset, *where(manifest), "--skip-damaged"] for name in names],
                 items=shards_in_order,
                 missing=frozenset().union(*(missing[name] for name in names)),
-                key=fingerprint(shards_in_order, [manifest.stages[name] for name in names]),
+                keys=[fingerprint(shards_in_order, manifest.stages[name]) for name in names],
                 stages=names,
             )
         )

@@ -21,7 +21,7 @@ STATUS_TIMEOUT_S = 10
 class Job:
     id: str
     kind: str
-    key: str
+    keys: list[str]
     stages: list[str]
     tasks: dict[str, list[str]]  # the shards or run folders that each is to do
 

@@ -46,7 +46,7 @@ class Array:
     commands: Sequence[Sequence[str]]  # of posecast, run in turn
     items: Sequence[str]  # all of its shards or run folders, in the order that --part deals them
     missing: frozenset[str]  # those to do
-    key: str = ""  # differs once a queued task would no longer do the items that it was given
+    keys: Sequence[str]  # a queued task does this array's work on its items if its job has all of these
     stages: Sequence[str] = ()
 
 
@@ -93,7 +93,7 @@ def write_script(array: Array, name: str, tasks: Sequence[int], parts: int, afte
 
 def dependency(jobs: Sequence[str]) -> str:
     """Not afterok: one failed task would hold back all later ones. Each task checks that its own input is there."""
-    return ":".join(["afterany", *jobs])
+    return ":".join(["afterany", *dict.fromkeys(jobs)])
 
 
 def _ranges(numbers: Sequence[int]) -> str:

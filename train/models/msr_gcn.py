@@ -1,5 +1,6 @@
 """MSR-GCN (Dang et al., 2021): a U-shaped graph network over four ever coarser skeletons."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -86,12 +87,11 @@ class MSRGCN(Model):
 
     def calibrate(self, batches: Iterable[Tensor]) -> None:
         """The range of all positions and input coefficients. Averages of joints cannot lie outside it."""
-        ends = [
-            torch.stack(values.aminmax())
-            for poses in batches
-            for values in (poses, self.cosines.encode(poses[:, : self.observed]))
-        ]
-        self.limits.copy_(torch.stack(torch.stack(ends).aminmax()))
+        low, high = math.inf, -math.inf
+        for poses in batches:
+            for values in (poses, self.cosines.encode(poses[:, : self.observed])):
+                low, high = min(low, values.min().item()), max(high, values.max().item())
+        self.limits.copy_(torch.tensor([low, high]))
 
     def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
         return self.windows([observed], image)[0][:, self.observed :]
