@@ -17,7 +17,7 @@ from posecast.pipeline.preparation import prepare
 from posecast.pipeline.stage import Machine
 from posecast.pipeline.vision.weights import DEFAULT_BACKBONE
 
-LEAST_COSINE = 0.999
+LEAST_COSINE, MEAN_FRAMES = 0.999, 72
 
 
 def cases(inputs: Inputs) -> Iterator[Case]:
@@ -35,14 +35,19 @@ def cases(inputs: Inputs) -> Iterator[Case]:
         sides = (partial(features, inputs, ours, as_command) for ours in (True, False))
         title = f"Videos to features, {'as a command' if as_command else 'from Python'}"
         yield Case(title, "frames", *sides, "2x", 0, commands=as_command)
-    ours = np.concatenate([arrays["features"] for arrays in inputs.stored("features", name="videos").values()])
-    pair = np.stack([ours, np.load(inputs.work / "features.npy")]).astype(float)
-    cosine = (pair.prod(axis=0).sum(axis=1) / np.linalg.norm(pair, axis=2).prod(axis=0)).min()
-    assert cosine >= LEAST_COSINE or inputs.backbone(), f"the features differ from the plain ones: cosine {cosine}"
+    if (inputs.work / "features.npy").exists():  # unless --only left them out
+        check_cosine(inputs)
     if find_spec("ultralytics"):
         write_pku(inputs)
         sides = (partial(boxes, inputs, ours) for ours in (True, False))
         yield Case("PKU videos to boxes, YOLOv5n", "frames", *sides, "2x", 0)
+
+
+def check_cosine(inputs: Inputs) -> None:
+    ours = np.concatenate([arrays["features"] for arrays in inputs.stored("features", name="videos").values()])
+    pair = np.stack([ours, np.load(inputs.work / "features.npy")]).astype(float)
+    cosine = (pair.prod(axis=0).sum(axis=1) / np.linalg.norm(pair, axis=2).prod(axis=0)).min()
+    assert cosine >= LEAST_COSINE or inputs.backbone(), f"the features differ from the plain ones: cosine {cosine}"
 
 
 def convert_b3(inputs: Inputs) -> None:
@@ -105,9 +110,15 @@ def boxes(inputs: Inputs, ours: bool):
     return sum(map(len, searched)), work
 
 
+def typical_video(inputs: Inputs) -> tuple[str, bytes]:
+    """The one nearest to NTU's mean length, which decides the share of frames that are needed."""
+    parsed = inputs.stored("parse")
+    return min(inputs.videos().items(), key=lambda item: abs(len(parsed[item[0][:20]]["action"]) - MEAN_FRAMES))
+
+
 def feeding(inputs: Inputs) -> Case:
     """Copies of one clip, 24 for each core and in as many shards, so that every core has work throughout."""
-    cores, (name, video) = Machine().workers, next(iter(inputs.videos().items()))
+    cores, (name, video) = Machine().workers, typical_video(inputs)
     names = [clip for first in range(24) for clip in clip_names(360 * cores)[first::360]]
     files = {".skeleton": inputs.members(".skeleton")[f"{name[:20]}.skeleton"], "_rgb.avi": video}
     for suffix, content in files.items():
@@ -124,7 +135,7 @@ def feeding(inputs: Inputs) -> Case:
 def feed(inputs: Inputs, ours: bool, count: int):
     import av
 
-    video = next(iter(inputs.videos().values()))
+    video = typical_video(inputs)[1]
 
     def decode(_: int) -> int:
         with av.open(io.BytesIO(video)) as container:

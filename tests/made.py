@@ -65,7 +65,7 @@ def shown_number(features):
 class GreyEncoder:
     """Stands in for the backbone. Its vector is the image's central grey level, and its share of black."""
 
-    size, weights_sha256 = (30, 30), "0" * 64
+    size, weights_sha256, resizes_up_to = (30, 30), "0" * 64, 0
 
     def __init__(self):
         self.images = 0

@@ -195,7 +195,8 @@ def test_features_equal_the_plain_computation(cli, raw, cache, tiny_backbone, mo
         raw / f"{TRAIN}_rgb.avi", corners, 64, model.pretrained_cfg["mean"], model.pretrained_cfg["std"]
     )
     expected = model.eval()(torch.from_numpy(np.concatenate(list(inputs)))).detach().numpy()
-    np.testing.assert_allclose(arrays["features", TRAIN, "features"], expected, rtol=0.01, atol=2e-3 * expected.max())
+    within = (2e-2 if route == "cuda" else 2e-3) * expected.max()  # a GPU computes in float16
+    np.testing.assert_allclose(arrays["features", TRAIN, "features"], expected, rtol=0.01, atol=within)
 
 
 def test_absent_weights_are_an_error_that_says_how_to_get_them(cli, raw, tmp_path):
@@ -238,3 +239,14 @@ def test_tuning_moves_the_gates_and_keeps_the_output():
     assert b"/gated" in tuned
     (output,) = onnxruntime.InferenceSession(tuned).run(None, {"images": image.numpy()})
     np.testing.assert_allclose(output, model(image).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(900, 900, 4), (450, 450, 3), (100, 100, 4), (300, 300, 3)])
+def test_the_gpus_resize_is_within_a_grey_level_of_the_cpus(shape):
+    import torch
+
+    from posecast.pipeline.vision.gpu import fit
+    from posecast.pipeline.vision.images import resize
+
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    np.testing.assert_allclose(fit(torch.from_numpy(image)[None], 300, 300)[0].int(), resize(image, (300, 300)), atol=1)

@@ -1,7 +1,8 @@
 """Feeding a network on a GPU from many threads.
 
-Each thread fills a pinned buffer of its own while the device works on another's. The network runs in float16
-as one CUDA graph, so launching it holds the GIL for microseconds and leaves the cores to the decoders.
+Each thread fills and uploads a pinned buffer of its own while the device works on another's. The device also
+resizes the crops, which would take the cores a quarter of their time. The network runs in float16 as one CUDA
+graph, so launching it holds the GIL for microseconds and leaves the cores to the decoders.
 """
 
 import threading
@@ -15,6 +16,16 @@ from torch import Tensor
 from ...cache.shard import Array
 
 BATCH, WARM_UP_RUNS = 16, 3
+LARGEST_CROP = 1200  # pixels; larger ones would pin too much memory, and are resized beforehand
+
+
+def fit(images: Tensor, height: int, width: int) -> Tensor:
+    """(batch, rows, columns, 3 or 4) bytes to (batch, height, width, 3), within a grey level of `images.resize`."""
+    if images.shape[1:3] == (height, width):
+        return images[..., :3]
+    planes = images[..., :3].permute(0, 3, 1, 2).float()
+    small = torch.nn.functional.interpolate(planes, (height, width), mode="bilinear", antialias=True)
+    return small.round().byte().permute(0, 2, 3, 1)
 
 
 class Feeder:
@@ -32,23 +43,27 @@ class Feeder:
                 self._output = self._forward(half=True)
 
     def __call__(self, images: Iterable[Array]) -> Array:
-        """The outputs for at most `BATCH` images."""
-        if not vars(self._buffers):
-            self._buffers.pair = [torch.empty_like(t, device="cpu").pin_memory() for t in (self._input, self._output)]
-        inputs, outputs = self._buffers.pair
-        count = 0
+        """The outputs for at most `BATCH` images of one shape."""
+        own, count = self._buffers, 0
         for count, image in enumerate(images, 1):
-            inputs.numpy()[count - 1] = image
+            if not vars(own) or own.inputs.shape[1:] != image.shape:
+                own.inputs = torch.empty(BATCH, *image.shape, dtype=torch.uint8, pin_memory=True)
+                own.outputs = torch.empty(self._output.shape, pin_memory=True)
+                own.stream = torch.cuda.Stream(self._input.device)
+            own.inputs.numpy()[count - 1] = image
+        with torch.cuda.stream(own.stream):
+            uploaded = own.inputs[:count].to(self._input.device, non_blocking=True)
         for half in (True, False):  # a few backbones overflow float16
             done = torch.cuda.Event(blocking=True)  # the wait then leaves its core free
             with self._lock, torch.cuda.stream(self._stream):
-                self._input.copy_(inputs, non_blocking=True)
+                self._stream.wait_stream(own.stream)
+                self._input[:count] = fit(uploaded, *self._input.shape[1:3])
                 if half:
                     self._graph.replay()
-                outputs.copy_(self._output if half else self._forward(half), non_blocking=True)
+                own.outputs.copy_(self._output if half else self._forward(half), non_blocking=True)
                 done.record()
             done.synchronize()
-            if np.isfinite(result := outputs.numpy()[:count].copy()).all():
+            if np.isfinite(result := own.outputs.numpy()[:count].copy()).all():
                 break
         return result
 

@@ -35,9 +35,14 @@ def _third(image: Array) -> Array:
 
 def encode_boxes(encoder: Network, video: Frames, frames: Array, boxes: Array) -> Array:
     """(frames, features) in float16."""
+
+    def prepare(item: tuple[object, Array]) -> Array:
+        crop = video.cut(*item)
+        return crop if len(crop) <= encoder.resizes_up_to else resize(crop, encoder.size)
+
     features = np.empty((0, 0), "<f2")
     wanted = zip(video.frames(frames), boxes, strict=True)
-    for row, vector in enumerate(encoder.map(lambda item: resize(video.cut(*item), encoder.size), wanted)):
+    for row, vector in enumerate(encoder.map(prepare, wanted)):
         if not row:
             features = np.empty((len(frames), len(vector)), "<f2")
         features[row] = vector

@@ -69,6 +69,7 @@ class Network:
 
     size: tuple[int, int]
     weights_sha256: str
+    resizes_up_to = 0  # the side of a crop that it takes as it is
     run: Callable[[Iterable[Array]], Array]  # from one batch of images to their outputs
 
     def __init__(self, identity: Mapping[str, Any], build: Callable[[], Any], machine: Machine, live: bool) -> None:
@@ -83,7 +84,7 @@ class Network:
 
             module = build()
             self._use(module.size, module.weights_sha256, gpu.Feeder(module, device))
-            self._batch = gpu.BATCH
+            self._batch, self.resizes_up_to = gpu.BATCH, gpu.LARGEST_CROP
             return
         path = converted_path(identity)
         if path.exists():
