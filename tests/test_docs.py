@@ -37,7 +37,7 @@ def test_from_own_files_to_a_trained_model(cli, tmp_path, monkeypatch):
 
 
 def test_the_site_file_and_the_commands_for_clusters(cli, tmp_path, monkeypatch, encoder):
-    monkeypatch.setattr("posecast.cli.slurm.client.is_installed", lambda: False)
+    monkeypatch.setenv("PATH", str(tmp_path))  # no Slurm
     monkeypatch.chdir(made.write(tmp_path, {"slurm.toml": blocks("clusters.md", "toml")[0].encode()}))
     made.write(tmp_path / "downloads", made.ntu_files(videos=True))
     submitting, in_parts, _ = blocks("clusters.md", "sh")

@@ -224,14 +224,17 @@ def test_two_processes_train_resume_and_count_each_window_once(cli, raw, cache, 
         assert done.returncode == 0, done.stderr
         return done
 
-    flags = ["--width", "16", "--blocks", "1", "--batch-size", "11", "--epochs", "2"]
+    exact = ["--precision", "float32"]  # in bfloat16, batches of another size may round another way
+    flags = ["--width", "16", "--blocks", "1", "--batch-size", "11", "--epochs", "2", *exact]
     torchrun("train", "ntu", "--out", tmp_path / "whole", *flags)
     torchrun("train", "ntu", "--out", tmp_path / "pieces", *flags, "--steps", "5")
-    assert torchrun("train", "ntu", "--out", tmp_path / "pieces", "--steps", "99").stderr.count("resuming at") == 1
+    assert (
+        torchrun("train", "ntu", "--out", tmp_path / "pieces", "--steps", "99", *exact).stderr.count("resuming at") == 1
+    )
     torch.testing.assert_close(weights(tmp_path / "pieces"), weights(tmp_path / "whole"), rtol=0, atol=0)
     assert [(row["step"], row["val_windows"]) for row in history(tmp_path / "whole")] == [(4, 19), (8, 19)]
 
-    scoring = ["evaluate", "ntu", "--run", tmp_path / "whole", "--split", "val", "--json"]
+    scoring = ["evaluate", "ntu", "--run", tmp_path / "whole", "--split", "val", *exact, "--json"]
     together, alone = json.loads(torchrun(*scoring).stdout), cli(*scoring)
     assert together["windows"] == 19
     assert together["at_ms"] == pytest.approx(alone["at_ms"], abs=1e-3)

@@ -37,7 +37,7 @@ def real_slurm():
 
 @pytest.fixture
 def no_slurm(monkeypatch, tmp_path):
-    monkeypatch.setattr("posecast.cli.slurm.client.is_installed", lambda: False)
+    monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.chdir(tmp_path)
 
 
@@ -97,7 +97,7 @@ def test_names_and_paths_reach_the_command_as_they_are(cli, downloads, tmp_path,
     out = tmp_path / f"{AWKWARD}\n#SBATCH --x"
     words = ["submit", "train", "ntu", "--raw", downloads, "--cache", AWKWARD, "--name", "a b", "--out", out]
     script = cli(*words, "--dry-run", "--json")["jobs"][-1]["script"]
-    said = subprocess.check_output(["bash", "-c", script], text=True).split("\0")
+    said = subprocess.check_output(["/bin/bash", "-c", script], text=True).split("\0")
     assert said[3:8] == ["train", "ntu", f"--cache={tmp_path / AWKWARD}", "--name=a b", f"--out={out}"]
     assert not (tmp_path / "hacked").exists()
 

@@ -88,3 +88,10 @@ def test_the_papers_recipe_prepares_its_way_and_shows_its_figure(sweep, cli, raw
 def test_a_diverged_run_does_not_hold_back_the_others(sweep):
     said = sweep(b"learning_rate = [1e37, 0.001]", "--steps", "3", status=1)
     assert "1 of 2 runs are scored" in said and "1 runs failed" in said
+
+
+def test_a_trial_with_a_tiny_budget_does_not_pass_for_the_whole(sweep, cli, tmp_path):
+    sweep(b"seed = [0]")
+    words = ["sweep", tmp_path / "grid.toml", "--out", tmp_path / "runs", "--epochs", "2"]
+    assert "started with --width 8" in cli(*words, status=2)
+    assert cli(*words, *TINY[2:], "--json")["runs"][0]["epochs"] == 2

@@ -1,7 +1,7 @@
 """A sweep's plan: from a grid of values to the runs that it stands for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -24,6 +24,11 @@ class Point:
     given: dict[str, Any]  # to `train`
     settings: TrainSettings
     stamp: str  # of all that its result depends on
+
+    @property
+    def spelled_out(self) -> dict[str, Any]:
+        """For resuming, where a setting that is left out would keep the value of an earlier trial."""
+        return {key: value for key, value in asdict(self.settings).items() if value or key != "batch_size"}
 
     def result(self) -> dict[str, Any]:
         """Empty unless it is of these settings and shards."""

@@ -47,7 +47,8 @@ def run_points(
     for number, point in enumerate(left, 1):
         log.info("run %d of %d: %s", number, len(left), point.folder)
         try:
-            progress = train(cache, plan.dataset, point.folder, name=name, minutes=minutes, **machine, **point.given)
+            given = point.spelled_out if (point.folder / "run.json").exists() else point.given
+            progress = train(cache, plan.dataset, point.folder, name=name, minutes=minutes, **machine, **given)
             run = Run.open(point.folder)
             scored = {"protocol": plan.protocol, "last_epochs": bool(run.epoch_weights()), **machine}
             scores = evaluate(cache, plan.dataset, point.folder, name=name, **scored)

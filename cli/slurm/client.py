@@ -37,7 +37,7 @@ def sbatch(script: Path, log: str) -> str:
 
 def most_tasks() -> int:
     """The highest array index, and the most tasks in an array, that this cluster allows."""
-    config = call("scontrol", "show", "config") if is_installed() else ""
+    config = call("scontrol", "show", "config")
     size, tasks = (re.search(rf"{key}\s*=\s*(\d+)", config) for key in ("MaxArraySize", "max_array_tasks"))
     highest = (int(size[1]) if size else DEFAULT_MAX_ARRAY_SIZE) - 1
     if highest < 1:

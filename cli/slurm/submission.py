@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from contextlib import nullcontext
 from typing import Any
 
+from ...cache import PosecastError
 from ...cache.files import locked, write_atomically
 from ...cache.manifest import Manifest
 from ...cache.parts import take_part
@@ -19,8 +20,13 @@ def submit(manifest: Manifest, arrays: Sequence[Array], dry_run: bool) -> list[d
     """Each array waits for those before it. Returns what is submitted, or would be."""
     with nullcontext() if dry_run else locked(manifest.folder / "slurm/.lock"):
         ledger = Ledger(manifest)
-        states = ledger.queued() if client.is_installed() else {}
-        most, after, sent = client.most_tasks(), list[str](), list[dict[str, Any]]()
+        try:
+            states, most = ledger.queued(), client.most_tasks()
+        except PosecastError:
+            if not dry_run:
+                raise
+            states, most = {}, client.DEFAULT_MAX_ARRAY_SIZE - 1  # a look from away from the cluster
+        after, sent = list[str](), list[dict[str, Any]]()
         for array in (array for array in arrays if array.missing):
             queued = [(job, task) for job in ledger.jobs for task in job.tasks if (job.id, task) in states]
             same = [(job, task) for job, task in queued if job.kind == array.kind and {*array.keys} <= {*job.keys}]
