@@ -36,7 +36,7 @@ class RoundedProducts(TorchDispatchMode):
 def validation_error(inputs: Inputs, name: str, way: str, seed: int, steps: int) -> float:
     torch.manual_seed(seed)
     model, settings, windows, device = build(inputs, model=name, batch_size=BATCH)
-    batches = Batches(windows, device, 2**40, None)
+    batches = Batches(windows, device, 2**40)
     model.calibrate(poses for poses, _ in batches.in_order(1024))
     if way == "plain":
         optimiser = torch.optim.Adam(plain.as_published(model).parameters(), settings.learning_rate)
@@ -50,8 +50,7 @@ def validation_error(inputs: Inputs, name: str, way: str, seed: int, steps: int)
             batch = batches.gather(numbers)
             plain.train_step(model, optimiser, batch) if way == "plain" else step(batch, settings.learning_rate)
         with torch.no_grad():  # not the scorer's own loop, whose inference mode hides the products from the rounding
-            scored = scorer.batches(None).in_order(64, torch.from_numpy(scorer.numbers))
-            errors = [(scorer.forecast(model.eval(), b) - b[0][:, settings.observed :]).norm(dim=-1) for b in scored]
+            errors = [(f - t).norm(dim=-1) for _, f, t in scorer.forecasts(model.eval(), scorer.batches(None))]
     return torch.cat(errors).mean().item()
 
 

@@ -88,7 +88,9 @@ def batches(inputs: Inputs, how: str):
     windows = windows_with_features(inputs)
     order = torch.randint(len(windows), (BATCHES, BATCH))
     if how.startswith("the trainer"):
-        held = Batches(windows, torch.device("cpu"), 0 if "mapped" in how else 2**40, TrainSettings(iaa="p1"))
+        held = Batches(windows, torch.device("cpu"), 0 if "mapped" in how else 2**40).with_images(
+            TrainSettings(iaa="p1")
+        )
         return order.numel(), lambda: [len(held.gather(numbers)) for numbers in order]
     data = plain.WindowFile(inputs.work / "frames.h5", windows.index["row"]) if how == "plain" else windows
     loader = DataLoader(

@@ -59,7 +59,7 @@ def steps(inputs: Inputs, ours: bool, size: int, **given):
     from posecast.train.step import Step
 
     model, settings, windows, device = build(inputs, batch_size=size, **given)
-    poses = Batches(windows, device, 2**40, None).gather(torch.randint(len(windows), (size,)))[0]
+    poses = Batches(windows, device, 2**40).gather(torch.randint(len(windows), (size,)))[0]
     batch = (poses, torch.rand(size, 1536, device=device) if settings.iaa else None)
     model.calibrate([poses])
     if ours:
@@ -74,7 +74,7 @@ def steps(inputs: Inputs, ours: bool, size: int, **given):
 def scoring(inputs: Inputs, ours: bool, name: str):
     import torch
 
-    from posecast.train.evaluate import BATCH, Scorer
+    from posecast.train.evaluate import Scorer
     from posecast.train.speed import accelerate
 
     model, _, windows, device = build(inputs, model=name)
@@ -82,7 +82,7 @@ def scoring(inputs: Inputs, ours: bool, name: str):
     scorer = Scorer(Manifest.open(inputs.cache, "ntu"), windows, numbers, device)
     if ours:
         accelerate(model, device, 10**6)
-        return len(numbers), partial(scorer.measure, model.eval(), scorer.batches(None), BATCH[device.type])
+        return len(numbers), partial(scorer.measure, model.eval(), scorer.batches(None))
     ready = list(scorer.batches(None).in_order(PLAIN_SCORING_BATCH, torch.from_numpy(numbers)))
     model = plain.as_published(model).eval()
     return len(numbers), torch.no_grad()(lambda: [model.loss(*batch)[0].item() for batch in ready])

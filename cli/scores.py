@@ -15,7 +15,8 @@ def _scope(result: dict[str, Any]) -> str:
 
 
 def evaluated(result: dict[str, Any]) -> str:
-    columns = {result["model"]: result, "zero-velocity": result["zero_velocity"]}
+    columns: dict[str, Any] = {result["model"]: result, "without image": result.get("without_image")}
+    columns = {name: c for name, c in columns.items() if c} | {"zero-velocity": result["zero_velocity"]}
     horizons = [[f"at {ms} ms", *(c["at_ms"][ms] for c in columns.values())] for ms in result["at_ms"]]
     overall = ["MPJPE", *(f"{c['mpjpe']:.2f}" for c in columns.values())]
     actions = [
@@ -23,7 +24,10 @@ def evaluated(result: dict[str, Any]) -> str:
         for name, own in result["per_action"].items()
     ]
     tables = table([["action", "windows", *columns], *actions]), table([["", *columns], *horizons, overall])
-    return "\n\n".join([*tables, _scope(result)])
+    covers = "The {coverage:.0%} radius is {mean_mm:.0f} mm on average, and covers {covered:.1%} of the joints."
+    return "\n\n".join(
+        [*tables, *([covers.format(**result["radius"])] if result.get("radius") else []), _scope(result)]
+    )
 
 
 def swept(result: dict[str, Any]) -> str:
@@ -67,6 +71,7 @@ def reported(result: dict[str, Any]) -> str:
     resampled = "Intervals resample {count} {unit}, and add the spread between seeds.".format(**result["resampled"])
     answers = [f"The image, for {name}: {answer}" for name, answer in result["image"].items()]
     lines = [shown(result["errors"]), "", shown(result["differences"]), "", resampled, *answers, *result["warnings"]]
+    lines += ["", shown(result["radius"]), ""] if result["radius"] else []
     return "\n".join([*lines, f"wrote {result['page']}"])
 
 

@@ -94,11 +94,13 @@ for _stage, (_about, _kinds) in STAGE_HELP.items():
 @options.combine(options.preparation, options.raw, training.run_options, cluster)
 def train(dataset: str, out: Path, recipe: str | None, **flags: Any) -> None:
     """One run, on all the GPUs and nodes that the site file gives it. With --raw, a recipe's [prepare] applies."""
-    from ..train.start import settings_for
+    from ..train.start import settings_for, started_run
 
     job = Submission(dataset, flags, recipe_settings(recipe if flags["raw"] else None, "prepare", dataset))
     given = recipe_settings(recipe, "train", dataset) | options.given(flags)
-    settings = settings_for(out, job.manifest, {key: given[key] for key in given if key not in training.MACHINE})
+    settings = settings_for(
+        started_run(out), job.manifest, {key: given[key] for key in given if key not in training.MACHINE}
+    )
     run = Array(
         kind="train",
         resources=job.site["train"],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +18,13 @@ NOW, AHEAD, PATH = (60, 230, 60), (255, 140, 30), (255, 210, 150)
 
 def write_forecasts(run: Run, made: Forecasts, folder: Path, name: str) -> list[Path]:
     """The animation shows the middle forecast. The overlay needs a video and a known camera."""
-    assert run.settings.observed
     paths = [folder / f"{name}.forecast{suffix}" for suffix in (".npz", ".gif", ".mp4")]
     with atomic_file(paths[0]) as file:
-        np.savez(file, frame=made.frames, future=made.futures, joints=run.skeleton.joints, fps=run.fps, units="mm")
+        more: Any = {"units": "mm"} | ({} if made.radii is None else {"radius": made.radii})
+        np.savez(file, frame=made.frames, future=made.futures, joints=run.skeleton.joints, fps=run.fps, **more)
     frame, future = made.frames[middle := len(made.frames) // 2], made.futures[middle]
-    truth = made.positions[frame + 1 - run.settings.observed : frame + 1 + len(future)]
-    write_atomically(paths[1], animate(run, truth, run.settings.observed, future, f"{name}, from frame {frame}"))
+    truth = made.positions[frame + 1 - run.observed : frame + 1 + len(future)]
+    write_atomically(paths[1], animate(run, truth, run.observed, future, f"{name}, from frame {frame}"))
     if not (made.video and made.dataset.project):
         return paths[:2]
     from ..pipeline.vision.writing import video_bytes

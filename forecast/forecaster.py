@@ -1,16 +1,19 @@
 """Forecasting from poses as a tracker gives them."""
 
 import os
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import torch
 
-from ..cache.errors import InputError
+from ..cache.errors import InputError, PosecastError
 from ..cache.shard import Array
 from ..pipeline.stage import Machine
 from ..pipeline.vision.network import open_session
-from ..train.run import Run
+from ..train.radius import COVERAGE, Radius
+from ..train.run import IMAGE, POSE, Run
 from .poses import Body
 from .standalone import converted
 from .stream import Stream
@@ -21,6 +24,25 @@ if TYPE_CHECKING:
 CHUNK = 16  # windows whose activations stay in cache
 
 
+@dataclass(frozen=True)
+class Forecast:
+    """`future` is what `Forecaster.predict` gives."""
+
+    future: Array
+    _observed: Array = field(repr=False)  # as the model saw it
+    _anchors: Array = field(repr=False)
+    _radius: Radius | None = field(repr=False)
+
+    def radius(self, coverage: float = COVERAGE) -> Array:
+        """In mm, for each frame and joint of `future`: the joint stays that near in this share of forecasts."""
+        if not self._radius:
+            raise PosecastError("this run has no radius yet: its `posecast train` command, run again, calibrates one")
+        forecast = torch.from_numpy(self.future - self._anchors[:, -1:])
+        return (
+            self._radius(torch.from_numpy(self._observed), forecast, coverage).numpy().reshape(self.future.shape[:-1])
+        )
+
+
 class Forecaster:
     """A trained run. Positions are millimetres in the caller's coordinates, with the axes of its training data.
 
@@ -29,11 +51,10 @@ class Forecaster:
     """
 
     def __init__(self, run: Run, machine: Machine) -> None:
-        assert run.settings.observed
         self.run, self.body, self._machine = run, Body(run), machine
-        self.observed, self.future, self.fps = run.settings.observed, run.future, run.fps
+        self.observed, self.future, self.fps = run.observed, run.future, run.fps
         self.joints, self.recorded_joints = list(run.skeleton.joints), list(self.body.dataset.recorded.joints)
-        self.uses_images = bool(run.image_size)
+        self.uses_images, self.needs_images, self._radii = run.uses_images, run.needs_images, run.radii()
         self._session = open_session(*converted(run), machine.workers)
 
     @classmethod
@@ -47,6 +68,10 @@ class Forecaster:
         `image` is the RGB frame of the last observed pose, or its vector from the shards. `pixels` (joints, 2)
         are that pose's joints in the frame; without them it is projected. A model that uses no image ignores both.
         """
+        return self.forecast(observed, image, pixels=pixels).future
+
+    def forecast(self, observed: Any, image: Any = None, *, pixels: Any = None) -> Forecast:
+        """As `predict`, and with a radius."""
         poses = self.body.read(observed, "observed", [(self.observed,), (None, self.observed)])
         single = poses.ndim == 3
         if single:
@@ -63,7 +88,8 @@ class Forecaster:
             chunk = {name: array[first : first + CHUNK] for name, array in inputs.items()}
             future[first : first + CHUNK] = self._session.run(None, chunk)[0]
         future += anchors[:, -1:]
-        return future[0] if single else future
+        radius = self._radii.get(IMAGE if self.uses_images and image is not None else POSE)
+        return Forecast(future[0] if single else future, inputs["observed"], anchors, radius)
 
     def stream(self) -> Stream:
         """A history for one person, to push poses into. A forecaster may have many."""
@@ -76,8 +102,10 @@ class Forecaster:
         return Camera(self.run, self.body.dataset, self._machine)
 
     def _features(self, images: Any, last: Array, pixels: Any) -> Array:
-        if images is None:
+        if images is None and self.needs_images:
             raise InputError(f"{self.run.folder} uses an image: give the last observed pose's RGB frame as image=")
+        if images is None:
+            return np.full((len(last), self.run.image_size), np.nan, np.float32)
         if len(images) != len(last) or len(pixels) != len(last):
             raise InputError(f"{len(last)} windows need as many images and pixels, not {len(images)} and {len(pixels)}")
         vectors = np.empty((len(last), self.run.image_size), np.float32)

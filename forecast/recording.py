@@ -22,7 +22,7 @@ from ..pipeline.raw import RawFile
 from ..pipeline.stage import Clip, Machine
 from ..pipeline.vision.network import load_detector, once
 from ..train.evaluate import BATCH
-from ..train.run import Run
+from ..train.run import IMAGE, POSE, Run
 from ..train.speed import accelerate
 from .poses import Body
 from .standalone import Standalone
@@ -35,6 +35,7 @@ class Forecasts:
     positions: Array  # (frames, joints, 3) of the selected person, NaN where missing
     frames: Array  # the last observed frame of each forecast
     futures: Array  # (forecasts, future, joints, 3), in the file's coordinates and mm
+    radii: Array | None  # (forecasts, future, joints), if the run has a radius
 
 
 def forecast_file(run: Run, path: Path, video: Path | None, frame: int | None, machine: Machine) -> Forecasts:
@@ -53,15 +54,20 @@ def forecast_file(run: Run, path: Path, video: Path | None, frame: int | None, m
         sizes = run.skeleton.bone_lengths(whole).sum(axis=-1)
         Body(run).require_millimetres(whole[[np.argsort(sizes)[len(sizes) // 2]]])
     frames, features = _usable_frames(made, module.model.observed, frame, path), None
-    if run.image_size:
+    if run.needs_images or (run.uses_images and video):
         frames, features = _encode(run, dataset, clip, frames, machine)
     accelerate(module.model, torch.device("cpu"), len(frames), "float32")
     futures = np.empty((len(frames), run.future, *positions.shape[1:]), np.float32)
+    radius, radii = run.radii().get(POSE if features is None else IMAGE), np.empty(futures.shape[:-1], np.float32)
     for first in range(0, len(frames), BATCH["cpu"]):
         chunk = slice(first, first + BATCH["cpu"])
         observed = torch.from_numpy(positions[frames[chunk, None] + np.arange(1 - module.model.observed, 1)])
-        futures[chunk] = module(observed, None if features is None else torch.from_numpy(features[chunk]).float())
-    return Forecasts(dataset, files.get("video"), positions, frames, futures)
+        futures[chunk] = forecast = module(
+            observed, None if features is None else torch.from_numpy(features[chunk]).float()
+        )
+        if radius:
+            radii[chunk] = radius(observed, forecast)
+    return Forecasts(dataset, files.get("video"), positions, frames, futures, radii if radius else None)
 
 
 def _dataset_for(run: Run, path: Path) -> Dataset:

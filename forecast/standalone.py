@@ -29,7 +29,9 @@ class Standalone(nn.Module):
     def __init__(self, run: Run) -> None:
         super().__init__()
         self.run, self.model = run, run.load_model(future=run.future)
-        self.stamp = fingerprint([checksum(tensor.numpy()) for tensor in self.model.state_dict().values()], run.future)
+        self.stamp = fingerprint(
+            [checksum(tensor.numpy()) for tensor in self.model.state_dict().values()], run.future, run.uses_images
+        )
         self.eval().requires_grad_(False)
 
     def forward(self, observed: Tensor, features: Tensor | None = None) -> Tensor:
@@ -49,9 +51,9 @@ def to_onnx(module: Standalone) -> bytes:
             if isinstance(child, Norm):
                 setattr(parent, name, _FoldedNorm(child))
     inputs = {"observed": torch.zeros(2, module.model.observed, len(run.skeleton.joints), 3)}
-    inputs |= {"features": torch.zeros(2, run.image_size)} if run.image_size else {}
+    inputs |= {"features": torch.zeros(2, run.image_size)} if run.uses_images else {}
     about = {"joints": json.dumps(run.skeleton.joints), "units": "mm", "fps": str(run.fps)}
-    about |= {"encoder": json.dumps(run.encoder)} if run.image_size else {}
+    about |= {"encoder": json.dumps(run.encoder)} if run.uses_images else {}
     batched = [{0: torch.export.Dim("batch")}] * len(inputs)
     return export_onnx(module, inputs, about, output_names=["future"], dynamic_shapes=batched)
 

@@ -22,12 +22,26 @@ from posecast.forecast import Forecaster
 from posecast.forecast.standalone import Standalone
 from posecast.pipeline.datasets import h36m, kinect
 from posecast.pipeline.stage import Machine
+from posecast.train.average import Average
 from posecast.train.models import MODELS
 from posecast.train.run import Run
 
 KEPT = [made.JOINTS.index(joint) for joint in kinect.kept().joints]
 POSES = walk(50, 13) * 1000  # of the clip TEST
-SMALL = ["--width", "8", "--blocks", "1", "--steps", "6", "--learning-rate", "0.2", "--keep", "last"]
+SMALL = [
+    "--model",
+    "traj-gcn",
+    "--width",
+    "8",
+    "--blocks",
+    "1",
+    "--steps",
+    "6",
+    "--learning-rate",
+    "0.2",
+    "--keep",
+    "last",
+]
 
 
 def run_commands(*commands):
@@ -53,7 +67,7 @@ def home(tmp_path_factory, tiny_backbone):
     of_image, of_pose = model.trunk.gate.of_image[0], model.trunk.gate.of_pose[0]
     of_image.weight.data = torch.randn(of_image.weight.shape) / vectors.norm(dim=1).mean() * 5
     of_image.bias.data, of_pose.weight.data = -of_image.weight.data @ vectors.mean(dim=0), 0 * of_pose.weight.data
-    run.save_checkpoint(model, torch.optim.Adam(model.parameters()), run.progress())
+    run.save_checkpoint(model, torch.optim.Adam(model.parameters()), Average(model, 0), run.progress())
     return folder
 
 

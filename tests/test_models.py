@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from posecast.cache import Skeleton
 from posecast.pipeline.datasets import kinect
 from posecast.train.models import MODELS, model_class
 from posecast.train.models.gate import ImageGate
@@ -156,3 +157,29 @@ def test_the_gradient_at_distance_zero_is_zero():
     poses = torch.zeros(2, 3, requires_grad=True)
     distances(poses, torch.tensor([[0.0, 0, 0], [3, 4, 0]])).sum().backward()
     torch.testing.assert_close(poses.grad, torch.tensor([[0, 0, 0], [-0.6, -0.8, 0]]))
+
+
+def test_the_mixer_starts_as_zero_velocity_and_its_fusion_as_the_identity():
+    model, observed = small("joint-mixer", fuse_images=True).eval(), torch.randn(2, 12, 22, 3) * 100
+    torch.testing.assert_close(model(observed), observed[:, -1:].expand(-1, 30, -1, -1))
+    torch.nn.init.normal_(model.exit.weight, 0, 0.1)
+    assert torch.equal(model(observed, torch.randn(2, 5)), model(observed))
+    torch.nn.init.normal_(model.fusion.read[-1].weight)
+    found = model(observed, torch.tensor([[1.0] * 5, [torch.nan] * 5]))
+    assert [torch.equal(*pair) for pair in zip(found, model(observed), strict=True)] == [False, True]
+
+
+def test_the_mixers_forecast_for_a_mirror_image_is_the_mirror_image():
+    model, poses = small("joint-mixer", augment="mirror").eval(), torch.randn(3, 42, 22, 3) * 100
+    model.calibrate([poses])
+    torch.nn.init.normal_(model.exit.weight, 0, 0.1)
+    torch.testing.assert_close(model(model.mirror(poses[:, :12])), model.mirror(model(poses[:, :12])))
+
+
+@pytest.mark.parametrize(("joints", "observed", "future"), [(2, 1, 1), (5, 2, 3), (22, 50, 25), (500, 1000, 1000)])
+def test_the_mixer_takes_any_skeleton_and_window_in_under_5_million_parameters(joints, observed, future):
+    skeleton = Skeleton(joints=list(map(str, range(joints))), parents=list(range(-1, joints - 1)), root="0")
+    model = model_class("joint-mixer")(TrainSettings(observed=observed, future=future, augment="mirror"), skeleton)
+    loss, forecast = model.loss(torch.randn(2, observed + future, joints, 3))
+    assert loss.isfinite() and forecast.shape == (2, future, joints, 3)
+    assert sum(weights.numel() for weights in model.parameters()) < 5_000_000

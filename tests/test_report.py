@@ -15,7 +15,7 @@ from posecast.train.report.comparison import compare, find_runs
 from posecast.train.report.differences import differences, paired, verdicts
 from posecast.train.report.tables import Table
 
-SMALL = ["--width", "8", "--blocks", "1", "--steps", "2"]
+SMALL = ["--model", "traj-gcn", "--width", "8", "--blocks", "1", "--steps", "2"]
 ACTIONS = ["<script>alert(1)", "=1+1", "$x_1^$ 100% &"]
 
 

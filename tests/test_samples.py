@@ -204,7 +204,7 @@ def test_the_authors_simlpe_weights_give_their_errors(samples, h36m, cache):
     model.load_state_dict({re.sub("|".join(names), lambda m: names[m[0]], k): v.squeeze() for k, v in theirs.items()})
     numbers = choose_windows(windows, "p256")
     scorer = Scorer(Manifest.open(cache, "h36m"), windows, numbers, torch.device("cpu"))
-    errors = scorer.measure(model, scorer.batches(None), 256)
+    errors = scorer.measure(model, scorer.batches(None)).errors
     scores = summarise(errors, windows.index["action"][numbers], windows)
     print([round(scores["at_ms"][ms], 2) for ms in HORIZONS])
     assert [scores["at_ms"][ms] for ms in HORIZONS] == pytest.approx(

@@ -127,7 +127,7 @@ assert torch.get_num_threads() == 1 and layer[1].bias.grad.all()
 
 
 @cuda
-@pytest.mark.parametrize("name", [*GATED, "simlpe"])
+@pytest.mark.parametrize("name", [*GATED, "simlpe", "joint-mixer"])
 def test_graphed_steps_equal_eager_ones_and_never_wait_for_the_device(name):
     device, losses = torch.device("cuda"), []
     for captured_size in (24, 1000):  # no batch has the second, so every step is eager

@@ -58,7 +58,15 @@ def test_training_beats_zero_velocity_and_keeps_the_best_epoch(train, cli, tmp_p
     assert "nothing to do" in train("run")
 
 
-@pytest.mark.parametrize("model", [["--iaa", "p2"], ["--model", "simlpe"]], ids=["gated", "simlpe"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        ["--iaa", "p2", "--augment", "tempo", "--average", "0.5"],
+        ["--model", "simlpe"],
+        ["--fuse-images", "--schedule", "decay"],
+    ],
+    ids=["gated", "simlpe", "fused"],
+)
 def test_a_run_stopped_within_an_epoch_ends_with_the_same_weights(train, tmp_path, model):
     flags = [*model, *(SMALL[2:] if "simlpe" in model else SMALL)]
     train("whole", *flags, "--epochs", "3")
@@ -89,7 +97,9 @@ def test_resuming_with_other_settings_or_data_is_refused(train, cli, raw):
 
 def test_a_batch_too_large_is_refused_beforehand(train, tmp_path, monkeypatch):
     monkeypatch.setattr("posecast.train.start.free_bytes", lambda device: 300 << 20)
-    assert "use --batch-size 16 or less" in train("run", "--batch-size", "2048", "--device", "cpu", status=1)
+    assert "use --batch-size 16 or less" in train(
+        "run", "--model", "traj-gcn", "--batch-size", "2048", "--device", "cpu", status=1
+    )
     assert "--iaa-layers" in train("run", "--iaa", "p1", status=1)
     assert not (tmp_path / "run").exists()
 
@@ -119,6 +129,9 @@ def test_damaged_weights_are_refused(train, cli, tmp_path):
     [
         (["--model", "simlpe", "--iaa", "p1"], "simlpe has no --iaa"),
         (["--iaa-layers", "3"], "needs --iaa"),
+        (["--model", "joint-mixer", "--iaa", "p1"], "joint-mixer has no --iaa"),
+        (["--model", "tim", "--fuse-images"], "tim has no --fuse-images"),
+        (["--augment", "mirror,turn"], "some of mirror+turn"),
         (["--model", "zero-velocity"], "nothing to train"),
         (["--model", "irb", "--width", "100"], "223, 300"),
         (["--model", "tim", "--observed", "5"], "at least 7"),
@@ -135,7 +148,7 @@ def test_wrong_settings_name_their_flag(train, flags, message):
 @pytest.mark.parametrize("room", [0, 2**30], ids=["mapped", "held"])
 def test_batches_equal_the_windows(train, cache, room, device):
     windows = Windows(cache, "ntu", with_features=True)
-    batches = Batches(windows, torch.device(device), room, TrainSettings(iaa="p1"))
+    batches = Batches(windows, torch.device(device), room).with_images(TrainSettings(iaa="p1"))
     assert bool(batches.held) == bool(room)
     poses, images = batches.gather(torch.tensor([37, 0, 19]))
     for number, pose, image in zip([37, 0, 19], poses.cpu(), images.cpu(), strict=True):
@@ -144,8 +157,9 @@ def test_batches_equal_the_windows(train, cache, room, device):
 
 
 @pytest.mark.cuda
-def test_a_cuda_run_resumes_and_scores_alike_on_the_cpu(train, cli, tmp_path):
-    assert "on cuda" in train("run", "--iaa", "p1", "--iaa-layers", "1", "--epochs", "1")
+@pytest.mark.parametrize("model", [["--iaa", "p1", "--iaa-layers", "1"], ["--fuse-images", "--batch-size", "4"]])
+def test_a_cuda_run_resumes_and_scores_alike_on_the_cpu(train, cli, tmp_path, model):
+    assert "on cuda" in train("run", *model, "--epochs", "1")
     train("run", "--epochs", "2")
     scores = [cli("evaluate", "ntu", "--run", tmp_path / "run", "--device", on, "--json") for on in ("cpu", "cuda")]
     assert scores[0]["mpjpe"] == pytest.approx(scores[1]["mpjpe"], abs=0.1)
@@ -154,7 +168,7 @@ def test_a_cuda_run_resumes_and_scores_alike_on_the_cpu(train, cli, tmp_path):
 def test_the_plateau_schedule():
     settings, progress, rates = TrainSettings(), Progress(), []
     while not progress.finished(settings):
-        rates.append(progress.learning_rate(settings))
+        rates.append(progress.learning_rate(settings, 1))
         progress.end_epoch(1.0)
     assert rates == pytest.approx([1e-3] * 6 + [1e-4] * 5 + [1e-5])
 
@@ -163,13 +177,19 @@ def test_published_recipes_apply_on_h36m_alone():
     window = {"observed": 10, "future": 25}
     traj = choose_settings("h36m", window, {"model": "traj-gcn"})
     assert (traj.batch_size, traj.dropout, traj.coefficients, traj.epochs) == (16, 0.5, 30, 50)
-    rates = [Progress(epoch=epoch).learning_rate(traj) for epoch in (0, 1, 49)]
+    rates = [Progress(epoch=epoch).learning_rate(traj, 1) for epoch in (0, 1, 49)]
     assert rates == pytest.approx([5e-4, 4.8e-4, 1.802e-4], rel=1e-3)
     assert choose_settings("h36m", window, {"model": "traj-gcn", "future": 10}).coefficients == 15
     simlpe = choose_settings("h36m", window, {"model": "simlpe"})
     assert (simlpe.observed, simlpe.future, simlpe.steps) == (50, 10, 40_000)
-    assert Progress(step=30_000).learning_rate(simlpe) == pytest.approx(1e-5)
+    assert Progress(step=30_000).learning_rate(simlpe, 1) == pytest.approx(1e-5)
     assert choose_settings("ntu", window, {"model": "traj-gcn"}) == TrainSettings(model="traj-gcn", **window)
+
+
+def test_the_default_model_is_the_mixer_unless_the_gate_is_asked_for():
+    window = {"observed": 10, "future": 25}
+    assert {choose_settings(dataset, window, {}).model for dataset in ("ntu", "h36m")} == {"joint-mixer"}
+    assert choose_settings("ntu", window, {"iaa": "p1"}).model == "traj-gcn"
 
 
 def test_default_batch_sizes():

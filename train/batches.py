@@ -1,6 +1,9 @@
 """Batches of windows, gathered by index from frames that lie on the device."""
 
+import math
 from collections.abc import Iterator
+from copy import copy
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,36 +18,56 @@ Batch = tuple[Tensor, Tensor | None]  # poses (batch, frames, joints, 3), and im
 
 
 class Batches:
-    """Holds the frames, then the image vectors, on `device` if they fit in `room` bytes; else maps them.
+    """Holds the frames, then the image vectors, on `device` if they fit in `room` bytes; else maps them."""
 
-    It gives the images that a run with `settings` takes, if any.
-    """
-
-    def __init__(self, windows: Windows, device: torch.device, room: int, settings: TrainSettings | None) -> None:
+    def __init__(self, windows: Windows, device: torch.device, room: int) -> None:
         self.windows, self.device = windows, device
         length = windows.window.observed + windows.window.future
         self._poses = _Gatherer(windows.positions, windows.index["row"], length, device, room)
         self.held = self._poses.held  # bytes
-        self._images = None
-        if settings and settings.takes_images:
-            rows = windows.index["feature_row"]
-            rows = rows[of_other_clips(windows.index["clip"], settings.seed)] if settings.control else rows
-            self._images = _Gatherer(windows.features, rows, 1, device, room - self.held)
-            self.held += self._images.held
+        self._images: _Gatherer | None = None
+        self._room = room
+
+    def with_images(self, settings: TrainSettings) -> Self:
+        """These frames, and the images that a run with `settings` takes, if any."""
+        both, index = copy(self), self.windows.index
+        if settings.takes_images:
+            rows = index["feature_row"]
+            rows = rows[of_other_clips(index["clip"], settings.seed)] if settings.control else rows
+            both._images = _Gatherer(self.windows.features, rows, 1, self.device, self._room - self.held)
+            both.held += both._images.held
+        return both
 
     def __len__(self) -> int:
         return len(self.windows)
 
-    def poses(self, numbers: Tensor) -> Tensor:
-        """`numbers` are on the host. Nothing here waits for the device."""
-        poses = self._poses.take(numbers)
+    def poses(self, numbers: Tensor, times: Tensor | None = None) -> Tensor:
+        """`numbers` are on the host, and nothing here waits for the device.
+
+        `times` (windows, frames) count frames from each window's first, and may lie between or beyond its own.
+        """
+        if times is None:
+            poses = self._poses.take(numbers)
+        else:
+            before, after = (self._poses.take(numbers, whole.long()) for whole in (times.floor(), times.ceil()))
+            poses = before.lerp_(after, self.upload(times - times.floor())[:, :, None, None])
         if self.windows.skeleton.root:  # in place and for whole poses: broadcasting over joints takes 3 times as long
             origin = self.windows.skeleton.origin(poses, self.windows.window.observed - 1)
             poses -= origin.repeat(1, 1, poses.shape[2], 1)
         return poses
 
+    def images(self, numbers: Tensor) -> Tensor | None:
+        return self._images.take(numbers)[:, 0].float() if self._images else None
+
     def gather(self, numbers: Tensor) -> Batch:
-        return self.poses(numbers), self._images.take(numbers)[:, 0].float() if self._images else None
+        return self.poses(numbers), self.images(numbers)
+
+    def spaced(self, most: int) -> Tensor:
+        """The numbers of at most that many windows, evenly spaced."""
+        return torch.arange(0, len(self), math.ceil(len(self) / most))
+
+    def upload(self, tensor: Tensor) -> Tensor:
+        return _upload(tensor, self.device)
 
     def in_order(self, size: int, numbers: Tensor | None = None) -> Iterator[Batch]:
         """All windows, or those in `numbers`."""
@@ -69,17 +92,23 @@ class _Gatherer:
         self.held = rows.nbytes if rows.nbytes <= room else 0
         self.first = torch.from_numpy(first.copy())
         if self.held:
-            self.offsets = torch.arange(count, device=device)
             self.data = torch.empty(rows.shape, dtype=getattr(torch, rows.dtype.name), device=device)
             for start, piece in rows.pieces():
                 self.data[start : start + len(piece)] = torch.from_numpy(piece)
 
-    def take(self, numbers: Tensor) -> Tensor:
+    def take(self, numbers: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """`count` rows from the first of each of `numbers`, or the rows at `offsets` (numbers, any) from it."""
         first = self.first[numbers]
-        if self.held:
-            rows = self._upload(first)[:, None] + self.offsets
-            return self.data.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-        return self._upload(torch.from_numpy(self.rows.take(first.numpy(), self.count)))
+        if offsets is not None and not self.held:
+            rows = first[:, None] + offsets
+            return _upload(
+                torch.from_numpy(self.rows.take(rows.flatten().numpy())[:, 0]).unflatten(0, rows.shape), self.device
+            )
+        if not self.held:
+            return _upload(torch.from_numpy(self.rows.take(first.numpy(), self.count)), self.device)
+        rows = _upload(first[:, None] + (torch.arange(self.count) if offsets is None else offsets), self.device)
+        return self.data.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
-    def _upload(self, tensor: Tensor) -> Tensor:
-        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+
+def _upload(tensor: Tensor, device: torch.device) -> Tensor:
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

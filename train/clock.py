@@ -43,6 +43,10 @@ class Clock:
         self.signalled = False  # in this process
         self.seen = Reading()  # at the last look
 
+    @property
+    def interrupted(self) -> bool:
+        return self.signalled or self.seen.signalled
+
     def keep_back(self, seconds: float) -> None:
         """Stop this much early to validate, unless the time is better spent on training."""
         self._reserve = seconds if seconds <= self._budget / 4 else 0.0

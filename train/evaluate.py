@@ -2,9 +2,11 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +23,8 @@ from .models import ZERO_VELOCITY, model_class
 from .models.model import Model, distances
 from .models.zero_velocity import ZeroVelocity
 from .protocols import choose_windows, horizons_ms
-from .run import Run
+from .radius import COVERAGE, Radius
+from .run import IMAGE, POSE, Run
 from .settings import TrainSettings
 from .speed import accelerate
 from .team import ALONE, Team, join_team
@@ -41,7 +44,7 @@ def evaluate(
     protocol: str = "all",
     observed: int | None = None,
     future: int | None = None,
-    with_features: bool = False,
+    with_features: bool | None = None,
     last_epochs: bool = False,
     partial: bool = False,
     device: str = "auto",
@@ -49,12 +52,15 @@ def evaluate(
 ) -> dict[str, Any]:
     """The JSON of `posecast evaluate`, for the folder `run`, or for zero velocity if that is None.
 
-    `last_epochs` averages the scores of the epochs that --keep-epochs kept.
+    `with_features` defaults to the run's. `last_epochs` averages the scores of the epochs that --keep-epochs kept.
     """
     trained, manifest = Run.open(run) if run else None, Manifest.open(cache, dataset, name)
     if trained:
         observed, future = _window_of(trained, manifest, observed, future)
-        with_features = with_features or trained.settings.with_features
+        with_features = trained.needs_images or (
+            trained.settings.with_features if with_features is None else with_features
+        )
+    with_features = bool(with_features)
     windows = Windows.of(
         manifest, split, observed=observed, future=future, with_features=with_features, partial=partial
     )
@@ -63,15 +69,18 @@ def evaluate(
     with join_team(device) as (team, on):
         scorer = Scorer(manifest, windows, numbers, on, precision, team)
         baseline = errors = scorer.zero_velocity()
+        actions, more = windows.index["action"][numbers], dict[str, Any]()
         if trained:
             kept = trained.epoch_weights() if last_epochs else [trained.kept_weights()]
             if not kept:
                 raise SettingsError(
                     f"--last-epochs needs a run that finished an epoch with --keep-epochs; {run} has not"
                 )
-            errors = np.mean([scorer.errors(trained, path) for path in kept], axis=0)
+            measured = [scorer.score(trained, path if last_epochs else None) for path in kept]
+            errors, more["radius"] = np.mean([each.errors for each in measured], axis=0), measured[0].radius
+            if with_features and trained.settings.fuse_images and not last_epochs:
+                more["without_image"] = summarise(scorer.score(trained, images=False).errors, actions, windows)
 
-    actions = windows.index["action"][numbers]
     scores, zero_velocity = summarise(errors, actions, windows), summarise(baseline, actions, windows)
     return {
         "model": trained.settings.model if trained else ZERO_VELOCITY,
@@ -87,13 +96,19 @@ def evaluate(
         "with_features": with_features,
         "fingerprint": windows.fingerprint,
         **scores,
+        **more,
         "zero_velocity": zero_velocity,
     }
 
 
+class Measured(NamedTuple):
+    errors: Array  # (windows, future frames): the mean distance over joints
+    radius: dict[str, float] | None  # the share of joints that it was to cover, the share it did, and its mean
+
+
 @dataclass(frozen=True)
 class Scorer:
-    """Gives errors on the windows `numbers` as (windows, future frames): the mean distance over joints."""
+    """Scores models on the windows `numbers`."""
 
     manifest: Manifest
     windows: Windows
@@ -104,45 +119,74 @@ class Scorer:
 
     def zero_velocity(self) -> Array:
         still = ZeroVelocity(TrainSettings(**vars(self.windows.window)), self.windows.skeleton)
-        return self.measure(still, self.batches(None), 1024)
+        return self.measure(still, self.batches(None)).errors
 
-    def errors(self, run: Run, weights: Path | None = None) -> Array:
-        model = self.model(run, weights)
-        accelerate(model, self.device, len(self.numbers), self.precision)
-        return self.measure(model, self.batches(run), BATCH[self.device.type])
+    def score(self, run: Run, weights: Path | None = None, images: bool = True) -> Measured:
+        """With the run's radius, unless `weights` name others than it keeps or the windows reach beyond it."""
+        images = images and self.shows_images(run)
+        radius = (
+            None if weights or self.windows.window.future > run.future else run.radii().get(IMAGE if images else POSE)
+        )
+        return self.measure(self.model(run, weights), self.batches(run if images else None), radius)
+
+    def shows_images(self, run: Run) -> bool:
+        return self.windows.with_features and run.uses_images
 
     def model(self, run: Run, weights: Path | None = None) -> Model:
         rolls_out = model_class(run.settings.model).rolls_out
-        return run.load_model(weights, self.windows.window.future if rolls_out else None).to(self.device)
+        model = run.load_model(weights, self.windows.window.future if rolls_out else None).to(self.device)
+        accelerate(model, self.device, len(self.numbers), self.precision)
+        return model
 
     def batches(self, run: Run | None) -> Batches:
-        """With the images that `run` takes, if it takes any."""
-        if run and run.image_size:
-            if run.encoder != self.windows.encoder:
-                raise PosecastError(
-                    f"{run.folder} needs features from {run.encoder}, and these are from {self.windows.encoder}"
-                )
-            for key in ("crop_source", "detector", "detector_pick"):
-                if run.preparation[key] != self.manifest.settings[key]:
-                    log.warning("%s was trained on crops with %s %s", run.folder, flag(key), run.preparation[key])
-        room = free_bytes(self.device) // (2 * self.team.size)
-        return Batches(self.windows, self.device, room, run.settings if run else None)
+        """With the images that `run` takes, if one is given."""
+        if not run:
+            return self._frames
+        if run.encoder != self.windows.encoder:
+            raise PosecastError(
+                f"{run.folder} needs features from {run.encoder}, and these are from {self.windows.encoder}"
+            )
+        for key in ("crop_source", "detector", "detector_pick"):
+            if run.preparation[key] != self.manifest.settings[key]:
+                log.warning("%s was trained on crops with %s %s", run.folder, flag(key), run.preparation[key])
+        return self._frames.with_images(run.settings)
+
+    @cached_property
+    def _frames(self) -> Batches:
+        return Batches(self.windows, self.device, free_bytes(self.device) // (2 * self.team.size))
 
     @torch.inference_mode()
-    def forecast(self, model: Model, batch: Batch) -> Tensor:
-        """A model made for another window sees the last of the observed frames, and its forecast is cut."""
-        (poses, images), window = batch, self.windows.window
-        return model(poses[:, window.observed - model.observed : window.observed], images)[:, : window.future]
+    def forecast(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The observed poses, the forecast and the truth.
 
-    def measure(self, model: Model, batches: Batches, size: int) -> Array:
+        A model made for another window sees the last of the observed frames, and its forecast is cut.
+        """
+        (poses, images), window = batch, self.windows.window
+        observed = poses[:, window.observed - model.observed : window.observed]
+        return observed, model(observed, images)[:, : window.future], poses[:, window.observed :]
+
+    def forecasts(self, model: Model, batches: Batches) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """For this process's share of the windows, a batch at a time."""
+        own = self.team.share(torch.from_numpy(self.numbers))
+        return (self.forecast(model, batch) for batch in batches.in_order(BATCH[self.device.type], own))
+
+    def measure(self, model: Model, batches: Batches, radius: Radius | None = None) -> Measured:
         scoring, joints, window = self.windows.scoring, self.windows.skeleton.joints, self.windows.window
         weights = [scoring.weights.get(joint, 1) / (scoring.joints or len(joints)) for joint in joints]
         share = torch.tensor(weights, device=self.device)
+        radius = radius and Radius(*(part.to(self.device) for part in radius))
         errors = torch.zeros(len(self.numbers), window.future, device=self.device)
-        own = self.team.share(torch.from_numpy(self.numbers))
-        for rows, batch in zip(self.team.share(errors).split(size), batches.in_order(size, own), strict=False):
-            rows.copy_(distances(self.forecast(model, batch), batch[0][:, window.observed :]) @ share)
-        return self.team.sum(errors).cpu().numpy()
+        sums = torch.zeros(2, dtype=torch.float64, device=self.device)
+        rows = self.team.share(errors).split(BATCH[self.device.type])
+        for own, (observed, forecast, truth) in zip(rows, self.forecasts(model, batches), strict=False):
+            missed = distances(forecast, truth)
+            own.copy_(missed @ share)
+            if radius:
+                reach = radius(observed, forecast)
+                sums += torch.stack([(missed <= reach).sum(), reach.sum()])
+        covered, mean_mm = (self.team.sum(sums) / (errors.numel() * len(joints))).tolist()
+        about = {"coverage": COVERAGE, "covered": covered, "mean_mm": mean_mm} if radius else None
+        return Measured(self.team.sum(errors).cpu().numpy(), about)
 
 
 def summarise(errors: Array, actions: Array, windows: Windows) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from ..cache.manifest import Manifest
 from ..cache.shard import fingerprint
 from .protocols import PROTOCOLS, horizons_ms
 from .results import read_result
-from .settings import GATE_OPTIONS, TrainSettings, choose_settings
+from .settings import GATE_OPTIONS, GATED_MODEL, TrainSettings, choose_settings
 
 MOST_RUNS = 10_000
 
@@ -66,13 +66,15 @@ class Sweep:
     def points(self, manifest: Manifest, out: Path, flags: Mapping[str, Any]) -> list[Point]:
         """All runs, checked. A flag for a setting of the grid narrows it to that value."""
         grid = {key: [flags[key]] if key in flags else values for key, values in self.grid.items()}
+        base = {"model": GATED_MODEL} if "iaa" in grid else {}  # also for the runs without the gate
         runs = {}
         for values in product(*grid.values()):
             own = dict(zip(grid, values, strict=True))
-            given = {**self.shared, **flags, **own}
+            given = {**base, **self.shared, **flags, **own}
             # TOML has no null, so "none" stands for it.
             absent = {key for key in ("iaa", "control") if given.get(key) == "none"}
-            absent |= set(GATE_OPTIONS) if "iaa" in absent else set()
+            if "iaa" in absent or (given.get("fuse_images") is False and "iaa" not in given):
+                absent |= set(GATE_OPTIONS)
             own, given = ({key: some[key] for key in some if key not in absent} for some in (own, given))
             runs[_name(own)] = (_name({key: own[key] for key in own if key != "seed"}), given)
 

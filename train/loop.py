@@ -1,7 +1,7 @@
 """The training loop.
 
-The order of windows follows from the seed and the epoch, and dropout from the seed and the step. So a run
-that stops anywhere and resumes takes the same steps as one that never stopped.
+The order of windows follows from the seed and the epoch, and dropout and augmentation from the seed and the step.
+So a run that stops anywhere and resumes takes the same steps as one that never stopped.
 """
 
 import logging
@@ -17,6 +17,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..cache import PosecastError
+from .augment import Augmenter
+from .average import Average
 from .batches import Batches
 from .clock import Clock
 from .models.model import Model, distances
@@ -47,16 +49,15 @@ def fit(
     torch.manual_seed(settings.seed)
     model = run.new_model().to(device)
     log.info("computing in %s", accelerate(model, device, len(training), precision))
-    step = Step(model, settings, device, team)
-    progress = run.resume(model, step.optimiser) or Progress()
+    step, average = Step(model, settings, device, team), Average(model, settings.average)
+    progress = run.resume(model, step.optimiser, average) or Progress()
     if reason := progress.finished(settings):
         log.info("nothing to do: %s", reason)
         return progress
     if progress.step:
         log.info("resuming at step %d, in epoch %d", progress.step, progress.epoch + 1)
     else:
-        spaced = torch.arange(0, len(training), math.ceil(len(training) / MOST_CALIBRATED))
-        model.calibrate(map(training.poses, spaced.split(1024)))
+        model.calibrate(map(training.poses, training.spaced(MOST_CALIBRATED).split(1024)))
 
     def add_up_losses() -> None:
         progress.loss_sum = team.sum(loss_sum).item() / team.size
@@ -66,8 +67,9 @@ def fit(
     def save() -> None:
         progress.seconds += clock.lap()
         if team.leads:
-            run.save_checkpoint(model, step.optimiser, progress)
+            run.save_checkpoint(model, step.optimiser, average, progress)
 
+    gather = Augmenter(training, settings)
     first_step, began = progress.step, time.monotonic()
     while True:
         batches = shuffle(len(training), settings, progress.epoch, team)
@@ -84,7 +86,8 @@ def fit(
             seed_step([settings.seed, progress.step, team.rank], device)
             own = team.share(numbers)
             weight = len(own) * team.size / len(numbers)  # so that every window counts alike
-            loss_sum += step(training.gather(own), progress.learning_rate(settings), weight)
+            loss_sum += step(gather(own), progress.learning_rate(settings, len(batches)), weight)
+            average.update(progress.step)
             progress.step += 1
             progress.batch += 1
 
@@ -94,18 +97,20 @@ def fit(
                 break
             if clock.seen.save:
                 add_up_losses()
-                save()
+                with average.applied():
+                    save()
 
         add_up_losses()
         whole = progress.batch >= len(batches)
-        scores = validate(model, validation, settings, clock, team) if whole or clock.seen.can_validate else None
-        if scores:
-            note(scores, progress, settings, len(batches))
-        if scores and whole:
-            progress.end_epoch(scores["val_loss"])
-            if team.leads:
-                run.save_epoch(model, progress)
-        save()
+        with average.applied():
+            scores = validate(model, validation, settings, clock, team) if whole or clock.seen.can_validate else None
+            if scores:
+                note(scores, progress, settings, len(batches))
+            if scores and whole:
+                progress.end_epoch(scores["val_loss"])
+                if team.leads:
+                    run.save_epoch(model, progress)
+            save()
         if scores:
             plot(progress.history[-1])
         clock.look(team)
@@ -125,10 +130,10 @@ def shuffle(windows: int, settings: TrainSettings, epoch: int, team: Team) -> li
 
 
 def seed_step(seeds: list[int], device: torch.device) -> None:
-    generator = torch.default_generator
+    seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
-        generator = torch.cuda.default_generators[torch.cuda.current_device()]
-    generator.manual_seed(int(np.random.SeedSequence(seeds).generate_state(1)[0]))
+        torch.cuda.default_generators[torch.cuda.current_device()].manual_seed(seed)
 
 
 @torch.no_grad()
@@ -156,7 +161,7 @@ def note(scores: dict[str, float], progress: Progress, settings: TrainSettings, 
     row = {
         "epoch": progress.epoch + progress.batch / steps,
         "step": progress.step,
-        "learning_rate": progress.learning_rate(settings),
+        "learning_rate": progress.learning_rate(settings, steps),
         "train_loss": progress.loss_sum / progress.batch,
         **scores,
     }

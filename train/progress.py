@@ -1,6 +1,7 @@
 """How far a run is, and what follows from that: its learning rate and its end. Needs no torch."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from .settings import TrainSettings
 CHECKPOINT = "checkpoint.safetensors"
 CUT_AFTER, STOP_AFTER = 5, 11  # epochs without a better validation loss
 DROP_AT_STEP, DROP_FACTOR = 30_000, 1 / 30
+RISING = 0.05  # of a cycle
 
 
 @dataclass(kw_only=True)
@@ -24,8 +26,10 @@ class Progress:
     seconds: float = 0.0
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
 
-    def learning_rate(self, settings: TrainSettings) -> float:
+    def learning_rate(self, settings: TrainSettings, epoch_steps: int) -> float:
+        done = (self.step + 0.5) / min(settings.steps or math.inf, settings.epochs * epoch_steps)
         factor = {
+            "cycle": max(min(done / RISING, (1 - done) / (1 - RISING)), 0),
             "plateau": 0.1**self.cuts,
             "decay": settings.decay ** ((self.epoch + 1) // 2),
             "drop": DROP_FACTOR if self.step >= DROP_AT_STEP else 1.0,

@@ -14,14 +14,17 @@ from torch import Tensor
 from ..cache import PosecastError, Skeleton
 from ..cache.files import write_atomically, writing
 from ..cache.shard import check_format, checksum
+from .average import Average
 from .models import model_class
 from .models.model import Model
 from .progress import CHECKPOINT, Progress
+from .radius import Radius
 from .results import is_scored
 from .settings import TrainSettings
 
-FORMAT = 2
-BEST = "best.safetensors"
+FORMAT = 3
+BEST, RADII = "best.safetensors", "radius.safetensors"
+POSE, IMAGE = "pose", "image"  # forecasts from the poses alone, and with the image
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +61,38 @@ class Run:
         write_atomically(self.folder / "run.json", json.dumps({"format": FORMAT} | stored, indent=1).encode())
 
     @property
+    def observed(self) -> int:
+        assert self.settings.observed
+        return self.settings.observed
+
+    @property
     def future(self) -> int:
         """The frames that it forecasts. A model that rolls out covers at least the prepared future."""
         assert self.settings.future
         return max(self.settings.future, self.preparation["future"] * model_class(self.settings.model).rolls_out)
+
+    @property
+    def needs_images(self) -> bool:
+        return bool(self.image_size and self.settings.iaa)
+
+    @property
+    def uses_images(self) -> bool:
+        """A run that can do without them does so, unless they helped on its validation windows."""
+        return bool(self.image_size) and set(self.radii()) != {POSE}
+
+    def radii(self) -> dict[str, Radius]:
+        """For `POSE`, `IMAGE` or both. Empty unless they were calibrated for the weights that the run keeps now."""
+        if not (self.folder / RADII).exists():
+            return {}
+        tensors, then = _read(self.folder / RADII, "radius.")
+        if then.step != _read(self.kept_weights(), None)[1].step:
+            return {}
+        kinds = {name.partition(".")[0] for name in tensors}
+        return {kind: Radius(*(tensors[f"{kind}.{part}"] for part in Radius._fields)) for kind in kinds}
+
+    def save_radii(self, radii: Mapping[str, Radius]) -> None:
+        tensors = {f"radius.{kind}.{part}": t for kind in radii for part, t in radii[kind]._asdict().items()}
+        _write(self.folder / RADII, tensors, _read(self.kept_weights(), None)[1])
 
     def progress(self) -> Progress:
         return _read(last if (last := self.folder / CHECKPOINT).exists() else self.kept_weights(), None)[1]
@@ -113,16 +144,19 @@ class Run:
                 for old in set(self.folder.glob("epoch-*.safetensors")) - set(self.epoch_weights()):
                     old.unlink()
 
-    def save_checkpoint(self, model: Model, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
-        tensors = _named("model.", model.state_dict())
+    def save_checkpoint(
+        self, model: Model, optimiser: torch.optim.Optimizer, average: Average, progress: Progress
+    ) -> None:
+        """Call it with the average applied."""
+        tensors = _named("model.", model.state_dict()) | _named("unaveraged.", average.other)
         for number, state in optimiser.state_dict()["state"].items():
             tensors |= _named(f"adam.{number}.", state)
         _write(self.folder / CHECKPOINT, tensors, progress)
         rows = "".join(json.dumps(row) + "\n" for row in progress.history)
         write_atomically(self.folder / "metrics.jsonl", rows.encode())
 
-    def resume(self, model: Model, optimiser: torch.optim.Optimizer) -> Progress | None:
-        """Load the checkpoint into `model` and `optimiser`, if there is one."""
+    def resume(self, model: Model, optimiser: torch.optim.Optimizer, average: Average) -> Progress | None:
+        """Load the checkpoint into these, if there is one."""
         path = self.folder / CHECKPOINT
         if not path.exists():
             if (self.folder / "metrics.jsonl").exists():
@@ -130,6 +164,8 @@ class Run:
             return None
         weights, progress = _read(path, "model.")
         model.load_state_dict(weights)
+        average.other = _read(path, "unaveraged.")[0]
+        average.swap()
         state: dict[int, dict[str, Tensor]] = {}
         for key, tensor in _read(path, "adam.")[0].items():
             number, name = key.split(".")

@@ -9,46 +9,56 @@ from ..cache.settings import Settings, flag, setting
 from .models import MODELS, ZERO_VELOCITY, model_class
 
 GATE_OPTIONS = ("iaa", "iaa_layers", "control")
-SHAPE_OPTIONS = ("iaa", "width", "blocks", "coefficients", "residual")
+SHAPE_OPTIONS = ("iaa", "width", "blocks", "coefficients", "residual", "fuse_images")
 LENGTH_OPTIONS = ("epochs", "steps")  # the only ones that may change when a run is resumed
 PRECISIONS = ("auto", "float32", "bfloat16")
-BEST_MODEL = {"h36m": "simlpe"}
+BEST_MODEL, GATED_MODEL = "joint-mixer", "traj-gcn"  # the defaults without and with --iaa
+AUGMENTATIONS = ("mirror", "turn", "resize", "stretch", "tempo", "reverse")
 PUBLISHED_RECIPES = ("h36m",)  # datasets on which each model is trained as its authors did
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(Settings):
-    model: str = setting("traj-gcn", "The forecaster; on h36m the default is simlpe.", choices=tuple(MODELS))
+    model: str = setting(
+        GATED_MODEL, f"The forecaster.  [default: {BEST_MODEL}; with --iaa, {GATED_MODEL}]", choices=tuple(MODELS)
+    )
+    fuse_images: bool = setting(False, f"For {BEST_MODEL}: learn to forecast both with the image and without.")
     iaa: str | None = setting(None, "Add the image gate at the start, middle or end.", choices=("p1", "p2", "p3"))
     iaa_layers: int = setting(2, "Layers in each branch of the image gate.", low=1, high=3)
     control: str | None = setting(
         None,
-        "Test whether the image helps: the gate without its image, or with the images of other clips.",
+        "Test whether the image helps: the gate without its image, or the images of other clips.",
         choices=("no-image", "shuffled-images"),
     )
-    with_features: bool = setting(False, "Use only windows that have image features; --iaa implies it.")
+    with_features: bool = setting(False, "Use only windows that have image features; --iaa and --fuse-images imply it.")
     observed: int | None = setting(
         None, "Frames that a forecast starts from.  [default: as prepared]", low=1, high=1000
     )
     future: int | None = setting(None, "Frames to forecast.  [default: as prepared]", low=1, high=1000)
-    width: int | None = setting(None, "Features for each graph node.  [default: as published]", low=4, high=8192)
-    blocks: int | None = setting(None, "Residual blocks.  [default: as published]", low=1, high=1000)
-    coefficients: int | None = setting(None, "Cosine coefficients kept.  [default: all]", low=1)
+    width: int | None = setting(
+        None, "Features for each joint or graph node.  [default: the model's]", low=4, high=8192
+    )
+    blocks: int | None = setting(None, "Residual blocks.  [default: the model's]", low=1, high=1000)
+    coefficients: int | None = setting(None, "Cosine coefficients kept.  [default: the model's]", low=1)
     residual: bool = setting(True, "Whether irb has its residual branch.")
     range_output: bool = setting(
         False, "For msr-gcn: multiply its output by half the data's range, as published, and learn far slower."
     )
     dropout: float = setting(0.2, "Share of activations dropped in training.", high=0.99)
     batch_size: int | None = setting(
-        None, "Windows in a step.  [default: 64 on a CPU; on a GPU 2048 for ntu, else 256]", low=2
+        None,
+        "Windows in a step.  [default: 256 for joint-mixer; else 64 on a CPU, and on a GPU 256, or 2048 for ntu]",
+        low=2,
     )
     learning_rate: float = setting(1e-3, "Adam's first rate.")
-    weight_decay: float = setting(0.0, "Adam's L2 penalty.")
+    weight_decay: float = setting(0.0, "Adam's L2 penalty; for joint-mixer, AdamW's decay.")
+    augment: str = setting("none", f"Variations of the training windows, joined by +: {', '.join(AUGMENTATIONS)}.")
+    average: float = setting(0.0, "Score and keep the weights' average over this last share of the steps.", high=1)
     schedule: str = setting(
         "plateau",
         "plateau: rate x 0.1 after 5 epochs without gain, and stop after 11. decay: rate x --decay every "
-        "2 epochs. drop: rate / 30 after 30,000 steps.",
-        choices=("plateau", "decay", "drop"),
+        "2 epochs. drop: rate / 30 after 30,000 steps. cycle: up to the rate, then down to 0 at the last step.",
+        choices=("plateau", "decay", "drop", "cycle"),
     )
     decay: float = setting(0.96, "Factor of the decay schedule.", high=1)
     epochs: int = setting(200, "Most passes over the training windows.", low=1)
@@ -61,20 +71,26 @@ class TrainSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.iaa:
+        if not self.augmentations <= set(AUGMENTATIONS):
+            raise SettingsError(f"--augment takes none, or some of {'+'.join(AUGMENTATIONS)}; not {self.augment!r}")
+        if self.iaa or self.fuse_images:
             object.__setattr__(self, "with_features", True)
 
     @property
+    def augmentations(self) -> set[str]:
+        return set(self.augment.split("+")) - {"none"}
+
+    @property
     def takes_images(self) -> bool:
-        return bool(self.iaa) and self.control != "no-image"
+        return bool(self.iaa or self.fuse_images) and self.control != "no-image"
 
 
 def choose_settings(dataset: str, prepared: Mapping[str, Any], given: Mapping[str, Any]) -> TrainSettings:
-    """`given` over the model's published recipe, where that applies, over the defaults."""
+    """`given` over the model's own recipe, where it has one for this dataset, over the defaults."""
     defaults = {item.name: item.default for item in fields(TrainSettings)}
     if unknown := sorted(given.keys() - defaults.keys()):
         raise SettingsError(f"unknown setting {unknown[0]!r}; there are: {', '.join(defaults)}")
-    values = {"model": BEST_MODEL.get(dataset, defaults["model"])}
+    values: dict[str, Any] = {"model": GATED_MODEL if given.get("iaa") else BEST_MODEL}
     values |= {"observed": prepared["observed"], "future": prepared["future"]}
     asked = TrainSettings(**{**values, **given})
     if asked.model == ZERO_VELOCITY:
@@ -84,17 +100,18 @@ def choose_settings(dataset: str, prepared: Mapping[str, Any], given: Mapping[st
         if option not in kind.options and getattr(asked, option) != defaults[option]:
             raise SettingsError(f"{asked.model} has no {flag(option)}")
     for option in GATE_OPTIONS:
-        if given.get(option) and not asked.iaa:
+        if given.get(option) and not (asked.iaa or (asked.fuse_images and given[option] == "shuffled-images")):
             raise SettingsError(f"{flag(option)} needs --iaa p1, p2 or p3")
+    values |= kind.defaults(dataset)
     if dataset in PUBLISHED_RECIPES:
         assert asked.observed and asked.future
         values |= kind.published(asked.observed, asked.future)
     return TrainSettings(**{**values, **given})
 
 
-def default_batch_size(dataset: str, on_gpu: bool, windows: int) -> int:
+def default_batch_size(dataset: str, on_gpu: bool, windows: int, usual: int | None = None) -> int:
     """Halved, down to 16, until an epoch has 32 steps."""
-    size = (2048 if dataset == "ntu" else 256) if on_gpu else 64
+    size = usual or ((2048 if dataset == "ntu" else 256) if on_gpu else 64)
     while size > 16 and windows < 32 * size:
         size //= 2
     return size

@@ -16,23 +16,24 @@ LEAST_ACTIVATIONS = 100_000_000
 def accelerate(model: Model, device: torch.device, windows: int, precision: str = "auto") -> str:
     """Set `model` up for passes over that many windows, and say how. Its weights stay float32.
 
-    Only the residual blocks and the image gate multiply in bfloat16. It resolves 4 mm at 1 m, which is too
+    Only the GCNs' residual blocks and the image gate multiply in bfloat16. It resolves 4 mm at 1 m, which is too
     coarse for positions, cosine coefficients and the loss.
     """
     if precision not in PRECISIONS:
         raise SettingsError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
     if precision == "auto":
         precision = "bfloat16" if has_bfloat16(device) else "float32"
-    if precision == "bfloat16":
-        for module in model.modules():
-            if isinstance(module, Block | ImageGate):
-                # Cached casts would outlive a CUDA graph's capture.
-                lowered = torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
-                module.forward = lowered(module.forward)  # type: ignore[method-assign]
+    inner = [module for module in model.modules() if isinstance(module, Block | ImageGate)]
+    precision = precision if inner else "float32"
+    for module in inner if precision == "bfloat16" else ():
+        # Cached casts would outlive a CUDA graph's capture.
+        lowered = torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
+        module.forward = lowered(module.forward)  # type: ignore[method-assign]
+    if device.type == "cpu":
+        keep_freed_memory()
     layers = [module for module in model.modules() if isinstance(module, Layer)]
     if device.type != "cpu" or windows * sum(layer.size for layer in layers) < LEAST_ACTIVATIONS:
         return precision
-    keep_freed_memory()
     for layer in layers:
         layer.fused = True
     return f"{precision}, compiled layers"

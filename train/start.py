@@ -19,9 +19,11 @@ from ..cache.settings import flag
 from ..cache.shard import fingerprint
 from .batches import Batches
 from .board import tensorboard
+from .calibration import calibrate
 from .clock import Clock
 from .loop import fit
 from .memory import GB, check_step_fits, free_bytes
+from .models import model_class
 from .progress import Progress
 from .run import Run
 from .settings import LENGTH_OPTIONS, TrainSettings, choose_settings, default_batch_size
@@ -46,11 +48,13 @@ def train(
     clock = Clock(minutes)
     with join_team(device) as (team, on):
         manifest = Manifest.open(cache, dataset, name)
-        settings = settings_for(Path(out), manifest, given)
+        started = started_run(Path(out))
+        settings = settings_for(started, manifest, given)
         training, validation = learning_windows(manifest, settings, partial)
         training.require_some(2 * team.size)  # batch norm needs two
         validation.require_some()
-        batch_size = settings.batch_size or default_batch_size(dataset, on.type == "cuda", len(training))
+        usual = model_class(settings.model).batch_size
+        batch_size = settings.batch_size or default_batch_size(dataset, on.type == "cuda", len(training), usual)
         if batch_size < 2 * team.size:
             raise SettingsError(f"--batch-size is shared by {team.size} processes: give at least {2 * team.size}")
         run = Run(
@@ -67,7 +71,7 @@ def train(
             shards=str(manifest.folder),
             bones_mm=_typical_bones_mm(training),
         )
-        if Path(out, "run.json").exists() and Run.open(out).fingerprint != run.fingerprint:
+        if started and started.fingerprint != run.fingerprint:
             raise PosecastError(
                 f"{out} was trained on other windows than {manifest.folder} holds now: "
                 "restore that preparation, or choose a new --out"
@@ -80,7 +84,10 @@ def train(
                 run.save()
             with tensorboard(run.folder if team.leads else None) as plot:
                 progress = fit(run, *batches, clock, team, precision, plot)
-    if clock.signalled or clock.seen.signalled:  # saved; whatever was to follow this run must not start
+            del batches  # calibrating holds its own
+            if team.leads and not clock.interrupted and not run.radii():
+                calibrate(run, manifest, validation, on, precision)
+    if clock.interrupted:  # saved; whatever was to follow this run must not start
         raise KeyboardInterrupt
     return progress
 
@@ -107,8 +114,8 @@ def _load(run: Run, training: Windows, validation: Windows, on: torch.device, te
     step_size = min(run.settings.batch_size, len(training))
     needed = check_step_fits(outline, len(run.skeleton.joints), run.image_size, step_size, free, on.type, team.size)
     room = int(0.8 * (free - needed))
-    train_batches = Batches(training, on, room, run.settings)
-    val_batches = Batches(validation, on, room - train_batches.held, run.settings)
+    train_batches = Batches(training, on, room).with_images(run.settings)
+    val_batches = Batches(validation, on, room - train_batches.held).with_images(run.settings)
 
     log.info("settings: %s", " ".join(f"{k}={v}" for k, v in asdict(run.settings).items() if v is not None))
     log.info(
@@ -122,11 +129,14 @@ def _load(run: Run, training: Windows, validation: Windows, on: torch.device, te
     return train_batches, val_batches
 
 
-def settings_for(out: Path, manifest: Manifest, given: Mapping[str, Any]) -> TrainSettings:
-    """The settings that a run in `out` starts or goes on with."""
-    if not (out / "run.json").exists():
+def started_run(out: Path) -> Run | None:
+    return Run.open(out) if (out / "run.json").exists() else None
+
+
+def settings_for(run: Run | None, manifest: Manifest, given: Mapping[str, Any]) -> TrainSettings:
+    """The settings that `run` goes on with, or that a new one starts with."""
+    if not run:
         return choose_settings(manifest.dataset, manifest.settings, given)
-    run = Run.open(out)
     stored = asdict(run.settings)
     for key, value in given.items():
         if key not in LENGTH_OPTIONS and (key not in stored or value != stored[key]):

@@ -20,8 +20,13 @@ class Step:
         self.model, self._batch_size = model, settings.batch_size
         self._graphed = device.type == "cuda" and team.size == 1
         rate = torch.tensor(settings.learning_rate, device=device) if self._graphed else settings.learning_rate
+        groups: list[dict[str, Any]] = [{"params": list(model.parameters())}]
+        if model.decoupled_decay:
+            matrices = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
+            others = [weights for weights in model.parameters() if all(weights is not m for m in matrices)]
+            groups = [{"params": matrices, "decoupled_weight_decay": True}, {"params": others, "weight_decay": 0}]
         self.optimiser = torch.optim.Adam(
-            model.parameters(), rate, weight_decay=settings.weight_decay, fused=True, capturable=self._graphed
+            groups, rate, weight_decay=settings.weight_decay, fused=True, capturable=self._graphed
         )
         warnings.filterwarnings("ignore", ".*capturable=True")  # it warns of the steps that are not captured
         self._loss: Callable[..., Tensor] = _Loss(model)
@@ -33,11 +38,10 @@ class Step:
 
     def __call__(self, batch: Batch, rate: float, weight: float = 1.0) -> Tensor:
         """The loss times `weight`, on the device, good until the next step."""
-        group = self.optimiser.param_groups[0]
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["lr"].fill_(rate) if self._graphed else rate
         if not self._graphed:
-            group["lr"] = rate
             return self._take(batch, weight)
-        group["lr"].fill_(rate)
         if len(batch[0]) != self._batch_size:  # an epoch's last
             if torch.cuda.mem_get_info()[0] < torch.cuda.memory_reserved():  # no room beside the graph's own memory
                 self._graph = self._output = None

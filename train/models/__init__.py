@@ -10,6 +10,7 @@ ZERO_VELOCITY = "zero-velocity"
 
 MODELS = {
     ZERO_VELOCITY: "zero_velocity.ZeroVelocity",
+    "joint-mixer": "joint_mixer.JointMixer",
     "traj-gcn": "traj_gcn.TrajGCN",
     "msr-gcn": "msr_gcn.MSRGCN",
     "tim": "inception.TIM",

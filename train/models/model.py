@@ -19,6 +19,8 @@ class Model(nn.Module):
     """Subclasses implement `forward`, and `loss` if they are trained on more than the forecast."""
 
     options: ClassVar[tuple[str, ...]] = ()  # those of `settings.SHAPE_OPTIONS` that it has
+    batch_size: ClassVar[int | None] = None  # its default on any hardware, if it has one
+    decoupled_decay: ClassVar[bool] = False  # AdamW on its matrices, in place of an L2 penalty on everything
     clip_norm: ClassVar[float | None] = None  # of the gradient
     loss_unit_mm: ClassVar[float] = 1  # the unit in which its loss is differentiated
     rolls_out: ClassVar[bool] = False  # whether the same weights forecast any number of frames
@@ -35,8 +37,13 @@ class Model(nn.Module):
         """Its authors' settings for Human3.6M."""
         return {}
 
+    @staticmethod
+    def defaults(dataset: str) -> dict[str, Any]:
+        """Settings that it is trained with unless others are given."""
+        return {}
+
     def calibrate(self, batches: Iterable[Tensor]) -> None:
-        """See all training windows once before the first step."""
+        """See the training windows, or an even sample of them, before the first step."""
 
     def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
         """The future poses."""

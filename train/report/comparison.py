@@ -17,6 +17,7 @@ from ..evaluate import Scorer, summarise
 from ..progress import Progress
 from ..protocols import choose_windows
 from ..run import Run
+from ..settings import TrainSettings
 from ..start import learning_windows
 from ..team import join_team
 
@@ -32,6 +33,7 @@ class Variant:
     progress: list[Progress] = field(default_factory=list)
     scores: list[dict[str, Any]] = field(default_factory=list)  # for each run, as `evaluate` gives them
     errors: list[Array] = field(default_factory=list)  # for each run, the mean of each window
+    radii: list[dict[str, float]] = field(default_factory=list)  # for each run that has one, how it covered
 
     @property
     def mpjpe(self) -> float:
@@ -61,7 +63,14 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
     for folder in folders:
         inside = [] if (folder / "run.json").exists() else sorted(folder.glob("*/run.json"))
         runs = [Run.open(path) for path in [file.parent for file in inside] or [folder]]
-        runs.sort(key=lambda run: (run.settings.model, run.settings.iaa or "", run.settings.control or ""))
+        runs.sort(
+            key=lambda run: (
+                run.settings.model,
+                run.settings.iaa or "",
+                run.settings.fuse_images,
+                run.settings.control or "",
+            )
+        )
         found |= {run.folder.resolve(): run for run in runs}
     return list(found.values())
 
@@ -85,7 +94,7 @@ def compare(
     windows = Windows.of(
         manifest,
         split,
-        observed=max(run.settings.observed or 1 for run in runs),
+        observed=max(run.observed for run in runs),
         future=min(run.future for run in runs),
         with_features=any(run.settings.with_features for run in runs),
     )
@@ -102,7 +111,9 @@ def compare(
         for variant in variants:
             log.info("scoring %s", variant.name)
             for run in variant.runs:
-                variant.add(scorer.errors(run), scorer)
+                errors, radius = scorer.score(run)
+                variant.add(errors, scorer)
+                variant.radii += [radius] if radius else []
     return Comparison(scorer, protocol, variants, still, warnings)
 
 
@@ -133,9 +144,7 @@ def _name(runs: Sequence[Run]) -> str:
 def _warnings(variants: Sequence[Variant], manifest: Manifest) -> list[str]:
     @cache
     def held_now(observed: int, future: int, with_features: bool) -> str:
-        settings = replace(
-            variants[0].runs[0].settings, observed=observed, future=future, iaa=None, with_features=with_features
-        )
+        settings = TrainSettings(observed=observed, future=future, with_features=with_features)
         try:
             return fingerprint([windows.fingerprint for windows in learning_windows(manifest, settings)])
         except PosecastError:

@@ -17,7 +17,8 @@ from .comparison import Comparison, Variant
 LEAST_SUBJECTS, LEAST_CLIPS, LEAST_SEEDS = 10, 5, 3
 RESAMPLES, COVERAGE = 4000, 0.95
 CAMERAS = {"ntu": r"C\d{3}", "pku": r"-[LMR]$"}  # in a clip's name: views of one performance are one sample
-CONTROLS = {"no-image", "shuffled-images"}
+GATE_CONTROLS = {"no-image", "shuffled-images"}
+FUSION_CONTROLS = {None, "shuffled-images"}  # without its image, the fusion is the plain model
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def paired(
 
 
 def differences(comparison: Comparison) -> list[Difference]:
-    """Each gated variant against its plain model and its controls; any other against the first, or zero velocity."""
+    """Each variant with images against its plain model and controls; any other against the first, or zero velocity."""
     variants, scorer = comparison.variants, comparison.scorer
     pairs = [(variant, sibling) for variant in variants for sibling in variants if _is_control(sibling, variant)]
     covered = {id(variant) for pair in pairs for variant in pair}
@@ -80,11 +81,12 @@ def differences(comparison: Comparison) -> list[Difference]:
 
 
 def verdicts(found: Sequence[Difference]) -> dict[str, str]:
-    """For each gated variant that has both controls: "helps", "no gain" or "undecided"."""
+    """For each variant with images that has its controls: "helps", "no gain" or "undecided"."""
     answers = {}
     for name in dict.fromkeys(difference.variant.name for difference in found):
         own = [d for d in found if d.variant.name == name and d.baseline.runs and _is_control(d.baseline, d.variant)]
-        if {d.baseline.runs[0].settings.control for d in own} >= CONTROLS:
+        needed = FUSION_CONTROLS if own and own[0].variant.runs[0].settings.fuse_images else GATE_CONTROLS
+        if {d.baseline.runs[0].settings.control for d in own} >= needed:
             sides = [own[0].variant, *(d.baseline for d in own)]
             if not own[0].interval or not all(len(side.runs) >= LEAST_SEEDS and side.is_finished for side in sides):
                 answers[name] = "undecided"
@@ -94,14 +96,14 @@ def verdicts(found: Sequence[Difference]) -> dict[str, str]:
 
 
 def _is_control(other: Variant, gated: Variant) -> bool:
-    """Whether `other` is `gated` without its gate, its image or the right images."""
+    """Whether `other` is `gated` without its gate or fusion, its image or the right images."""
 
     def same(settings: TrainSettings, **changes: object) -> TrainSettings:
         return replace(settings, seed=0, **changes)  # type: ignore[arg-type]
 
     ours, theirs = gated.runs[0].settings, other.runs[0].settings
-    if not ours.iaa or ours.control or gated.runs[0].fingerprint != other.runs[0].fingerprint:
+    if not ours.takes_images or ours.control or gated.runs[0].fingerprint != other.runs[0].fingerprint:
         return False
     if theirs.control:
         return same(ours, control=theirs.control) == same(theirs)
-    return same(ours, iaa=None, iaa_layers=theirs.iaa_layers) == same(theirs)
+    return same(ours, iaa=None, fuse_images=False, iaa_layers=theirs.iaa_layers) == same(theirs)

@@ -27,6 +27,7 @@ def write_report(
     sheets = {
         "errors": tables.errors_table(comparison),
         "differences": tables.differences_table(found),
+        "radius": tables.radius_table(comparison),
         "actions": tables.actions_table(comparison),
         "runs": tables.runs_table(comparison),
         "data": tables.accounting_table(status(scorer.manifest)),
@@ -71,7 +72,7 @@ def write_report(
         write_atomically(out / name, content)
     return result | {
         name: [dict(zip(sheets[name].header, row, strict=True)) for row in sheets[name].rows]
-        for name in ("errors", "differences")
+        for name in ("errors", "differences", "radius")
     }
 
 
@@ -88,8 +89,8 @@ def _animations(comparison: Comparison, variant: Variant) -> dict[str, bytes]:
     windows, order = scorer.windows, np.argsort(errors)
     chosen = {"typical": order[len(order) // 2], "worst": order[-1]}
     numbers = scorer.numbers[list(chosen.values())]
-    batch = scorer.batches(run).gather(torch.from_numpy(numbers))
-    forecasts = scorer.forecast(scorer.model(run), batch).cpu().numpy()
+    batch = scorer.batches(run if scorer.shows_images(run) else None).gather(torch.from_numpy(numbers))
+    forecasts = scorer.forecast(scorer.model(run), batch)[1].cpu().numpy()
     files = {}
     for (kind, row), item, truth, forecast in zip(
         chosen.items(), windows.__getitems__(numbers.tolist()), batch[0].cpu().numpy(), forecasts, strict=True

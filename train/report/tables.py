@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from ...cache.manifest import SPLITS
+from ..radius import COVERAGE
 from ..results import spread
 from .comparison import Comparison, Variant
 from .differences import Difference
@@ -30,7 +31,7 @@ class Table:
 
     def csv(self) -> bytes:
         """With all digits, and a column of its own for each deviation."""
-        spreads = [isinstance(cell, dict) for cell in self.rows[0]]
+        spreads = [isinstance(cell, dict) for cell in (self.rows or [self.header])[0]]
         header = [
             part for name, two in zip(self.header, spreads, strict=True) for part in [name, f"{name} sd"][: 1 + two]
         ]
@@ -70,6 +71,15 @@ def differences_table(found: Sequence[Difference]) -> Table:
     return Table(["model", "minus", "difference (mm)", "95% from", "95% to"], rows)  # type: ignore[arg-type]
 
 
+def radius_table(comparison: Comparison) -> Table:
+    rows: list[list[Cell]] = [
+        [v.name, spread([100 * r["covered"] for r in v.radii]), spread([r["mean_mm"] for r in v.radii])]
+        for v in comparison.variants
+        if v.radii
+    ]
+    return Table(["model", f"joints within the {COVERAGE:.0%} radius (%)", "mean radius (mm)"], rows)
+
+
 def action_errors(variant: Variant) -> dict[str, float]:
     return {a: fmean(s["per_action"][a]["mpjpe"] for s in variant.scores) for a in variant.scores[0]["per_action"]}
 
@@ -87,7 +97,8 @@ def runs_table(comparison: Comparison) -> Table:
     for variant in comparison.variants:
         for run, progress, scores in zip(variant.runs, variant.progress, variant.scores, strict=True):
             s = run.settings
-            gate = f", gate {s.iaa} x {s.iaa_layers}" * bool(s.iaa) + f", {s.control}" * bool(s.control)
+            gate = f", gate {s.iaa} x {s.iaa_layers}" * bool(s.iaa) + ", fused images" * s.fuse_images
+            gate += f", {s.control}" * bool(s.control)
             state = "finished" if progress.finished(s) else "unfinished"
             about: list[Cell] = [s.model + gate, f"{s.observed} + {s.future}", run.fingerprint[:8], state]
             rows.append([run.folder.absolute().name, *about, progress.step, progress.seconds / 60, scores["mpjpe"]])
@@ -106,15 +117,9 @@ def accounting_table(status: dict[str, Any]) -> Table:
 def _shown(cell: Cell) -> str:
     if isinstance(cell, dict):
         return _shown(cell["mean"]) + ("" if cell["std"] is None else f" ± {_shown(cell['std'])}")
-    return (
-        ""
-        if cell is None
-        else f"{cell:.2f}"
-        if isinstance(cell, float)
-        else f"{cell:,}"
-        if isinstance(cell, int)
-        else cell
-    )
+    if isinstance(cell, int | float):
+        return f"{cell:,}" if isinstance(cell, int) else f"{cell:.2f}"
+    return cell or ""
 
 
 def _no_formula(cell: Any) -> Any:
