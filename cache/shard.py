@@ -128,7 +128,7 @@ def read_header(path: Path) -> Header | None:
     if not path.exists() or _damage_mark(path).exists():
         return None
     try:
-        with _open(path) as file:
+        with _open(path) as (file, _):
             return _header(file)
     except DamagedShardError:
         return None
@@ -139,7 +139,7 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
 
     Damage raises `DamagedShardError`; with `salvage`, clips with a wrong checksum are left out instead.
     """
-    with _open(path) as file:
+    with _open(path) as (file, identity):
         header = _header(file)
         names = sorted(file["index"]) if "index" in file else []
         tables = {key: file[key][()] for key in ["clips", *(f"index/{name}" for name in names)]}
@@ -161,16 +161,12 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
                 if not is_held:
                     shard.starts[name][clip], records[clip].checksums[name] = start, crc
                 if rows is not None:
-                    (records[clip].held if is_held else records[clip].arrays)[name.removeprefix(_HELD)] = rows[
-                        start:stop
-                    ]
+                    arrays = records[clip].held if is_held else records[clip].arrays
+                    arrays[name.removeprefix(_HELD)] = rows[start:stop]
                     if checksum(rows[start:stop]) != crc:
                         wrong.add(clip)
             if rows is not None and rows.size:
-                offset = file[name].id.get_offset()
-                shard.places[name] = Place(
-                    path, file_identity(file.id.get_vfd_handle()), offset, rows.dtype.str, rows.shape
-                )
+                shard.places[name] = Place(path, identity, file[name].id.get_offset(), rows.dtype.str, rows.shape)
         if wrong and not salvage:
             raise ValueError(f"clip {min(wrong)} has a wrong checksum")
     for clip in wrong:
@@ -179,15 +175,16 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
 
 
 @contextmanager
-def _open(path: Path) -> "Iterator[h5py.File]":
-    """Open a shard. Whatever is wrong inside it is damage, and is marked for the next run to rebuild."""
+def _open(path: Path) -> "Iterator[tuple[h5py.File, tuple[int, ...]]]":
+    """A shard and its `file_identity`. Whatever is wrong inside it is damage, marked for the next run to rebuild."""
     import h5py  # here, as it would be a fifth of the time of `posecast --help`
 
     try:
-        # No lock: there is one writer, who renames, and locks fail on many network file systems.
-        with h5py.File(path, "r", locking=False) as file:
+        # Through a file object HDF5 takes no lock, which fails on many network file systems. With `locking=False`
+        # it would refuse a file that the caller has open too.
+        with path.open("rb") as content, h5py.File(content, "r") as file:
             check_format(int(file.attrs["format"]), FORMAT, path)
-            yield file
+            yield file, file_identity(content.fileno())
     except (OSError, KeyError, RuntimeError, ValueError) as error:
         if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's
             raise
