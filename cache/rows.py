@@ -1,13 +1,19 @@
 """One array that lies in many shards, read through memory maps."""
 
 import mmap
+import resource
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 
 from .errors import PosecastError
 from .shard import Array, Place, file_identity
+
+# Each map holds a file descriptor. Of the usual 1024, this share keeps a few hundred shards mapped.
+MOST_MAPS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 8, 4096)
 
 
 class Rows:
@@ -15,28 +21,29 @@ class Rows:
 
     def __init__(self, places: Sequence[Place]) -> None:
         self.places = list(places)
-        self.starts = np.cumsum([0] + [place.shape[0] for place in places])
+        self.starts = [0, *accumulate(place.shape[0] for place in places)]
         self.dtype = np.dtype(places[0].dtype if places else np.float32)
-        self.shape = (int(self.starts[-1]), *(places[0].shape[1:] if places else ()))
+        self.shape = (self.starts[-1], *(places[0].shape[1:] if places else ()))
         self.nbytes = int(np.prod(self.shape)) * self.dtype.itemsize
 
     def take(self, rows: Array, count: int = 1) -> Array:
         """`count` consecutive rows from each of `rows`, as (len(rows), count, ...)."""
         taken = np.empty((len(rows), count, *self.shape[1:]), self.dtype)
-        owner = np.searchsorted(self.starts, rows, side="right") - 1
-        for shard in np.unique(owner):
-            mine = owner == shard
-            local = rows[mine, None] - self.starts[shard] + np.arange(count)
-            taken[mine] = _map(self.places[shard])[local]
+        order, end = rows.argsort(), 0  # shard by shard, so that none is mapped twice
+        for number, row in zip(order.tolist(), rows[order].tolist(), strict=True):
+            if row >= end:
+                shard = bisect(self.starts, row) - 1
+                mapped, start, end = _map(self.places[shard]), self.starts[shard], self.starts[shard + 1]
+            taken[number] = mapped[row - start : row - start + count]
         return taken
 
     def pieces(self) -> Iterator[tuple[int, Array]]:
         """Each shard's first row, and a copy of its rows."""
-        for place, start in zip(self.places, self.starts.tolist(), strict=False):
+        for place, start in zip(self.places, self.starts, strict=False):
             yield start, _map.__wrapped__(place).copy()
 
 
-@lru_cache(maxsize=96)  # each map holds a file descriptor, and readers must work with 256
+@lru_cache(maxsize=MOST_MAPS)
 def _map(place: Place) -> Array:
     with place.path.open("rb", buffering=0) as file:
         if file_identity(file.fileno()) != place.identity:

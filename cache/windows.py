@@ -2,6 +2,7 @@
 
 import operator
 import os
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -24,7 +25,7 @@ class Windows:
     (future, joints, 3), the names `clip` and `action`, and `frame`, the source frame number of the last
     observed pose. `with_features` keeps only windows that have an image vector and adds it as `features`.
     `observed` and `future` default to the preparation's. `partial` reads the finished shards of an
-    unfinished stage. Checksums are verified here, once.
+    unfinished stage. Checksums are verified here, once. `batch` is the fastest way to read many.
     """
 
     def __init__(
@@ -87,24 +88,26 @@ class Windows:
 
     def __getitems__(self, numbers: list[int]) -> list[dict[str, Any]]:
         """Many items in one read; torch's DataLoader calls this for each batch."""
-        index = self.index[numbers]
-        poses = self.positions.take(index["row"], self.window.observed + self.window.future)
-        poses = self.skeleton.centre(poses, self.window.observed - 1)
-        items = [
-            {
-                "observed": pose[: self.window.observed],
-                "future": pose[self.window.observed :],
-                "clip": self.clips[clip],
-                "frame": frame,
-                "action": self.actions[action],
-            }
-            for pose, (clip, frame, action, _, _) in zip(poses, index.tolist(), strict=True)
-        ]
+        batch = self.batch(numbers)
+        return [dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True)]
+
+    def batch(self, numbers: Sequence[int]) -> dict[str, Any]:
+        """The items `numbers` in one dict: their arrays stacked, the rest in lists."""
+        index, observed = self.index.take(numbers), self.window.observed
+        poses = self.positions.take(index["row"], observed + self.window.future)
+        if self.skeleton.root and len(index):
+            # In place and for whole poses: broadcasting over joints takes several times as long.
+            poses -= self.skeleton.origin(poses, observed - 1).repeat(poses.shape[2], axis=2)
+        batch = {
+            "observed": poses[:, :observed],
+            "future": poses[:, observed:],
+            "clip": [self.clips[clip] for clip in index["clip"].tolist()],
+            "frame": index["frame"].tolist(),
+            "action": [self.actions[action] for action in index["action"].tolist()],
+        }
         if self.with_features:
-            vectors = self.features.take(index["feature_row"])[:, 0].astype(np.float32)
-            for item, vector in zip(items, vectors, strict=True):
-                item["features"] = vector
-        return items
+            batch["features"] = self.features.take(index["feature_row"])[:, 0].astype(np.float32)
+        return batch
 
     def require_some(self, least: int = 1) -> None:
         if len(self) < least:

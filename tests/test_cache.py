@@ -317,6 +317,18 @@ def test_windows_work_in_a_data_loader(cache, prepared, method):
     assert shown_number(batch["features"].numpy()).tolist() == batch["frame"].tolist()
 
 
+def test_a_batch_is_its_items_stacked(cache, prepared):
+    windows, numbers = Windows(cache, "ntu", with_features=True), [17, 0, -2, 0, 9]
+    for key, values in windows.batch(numbers).items():
+        np.testing.assert_array_equal(values, [windows[number][key] for number in numbers])
+    assert windows.batch([])["future"].shape == (0, 30, 22, 3)
+
+
+def test_a_shard_that_the_caller_has_open_is_not_taken_for_damaged(cache, prepared):
+    with h5py.File(Manifest.open(cache, "ntu").path("joints", "S001P001")):
+        assert len(Windows(cache, "ntu")) == 18
+
+
 def test_more_shards_than_open_files(cli, raw, cache):
     text = ntu_text(walk(42))
     clips = [f"S{setup:03d}C001P{p:03d}R002A099" for setup in range(1, 31) for p in (1, 2, 4, 5, 8, 9, 13, 14, 15)]
