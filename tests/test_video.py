@@ -3,6 +3,7 @@
 import io
 import platform
 from dataclasses import dataclass
+from pathlib import Path
 
 import av
 import cv2
@@ -13,7 +14,7 @@ import pytest
 from made import TRAIN, TRAIN_2, numbered_video, shown_number, stored, walk, write, write_7z, write_zip
 from PIL import Image
 
-from posecast.cache import Windows
+from posecast.cache import PosecastError, Windows
 from posecast.pipeline.datasets import kinect, ntu
 from posecast.pipeline.vision.images import resize
 from posecast.pipeline.vision.video import Video
@@ -204,6 +205,32 @@ def test_absent_weights_are_an_error_that_says_how_to_get_them(cli, raw, tmp_pat
     write(raw, made.ntu_files([TRAIN], videos=True))
     assert "posecast fetch" in cli("prepare", "ntu", "--raw", raw, "--backbone-weights", wrong, status=1)
     assert cli("status", "ntu", "--json")["windows_with_features"]["train"] == 0
+
+
+def test_a_file_that_would_leave_layers_random_is_refused(tiny_backbone, tmp_path):
+    import safetensors.torch
+
+    from posecast.pipeline.vision.backbone import Backbone
+
+    weights, path = safetensors.torch.load_file(tiny_backbone[3]), str(tmp_path / "part.safetensors")
+    del weights["fc.weight"], weights["fc.bias"]
+    safetensors.torch.save_file(weights, path)
+    whole = Backbone("test_resnet", tiny_backbone[3], 64)
+    assert Backbone("test_resnet", path, 64).weights_sha256 == whole.weights_sha256
+    del weights["layer1.0.conv1.weight"]
+    safetensors.torch.save_file(weights, path)
+    with pytest.raises(PosecastError, match="lacks weights of test_resnet"):
+        Backbone("test_resnet", path, 64)
+
+
+def test_downloaded_weights_load_without_asking_the_hub(tiny_backbone, tmp_path, monkeypatch):
+    from posecast.pipeline.vision.backbone import Backbone
+
+    files = {"refs/main": b"0" * 40, f"snapshots/{'0' * 40}/model.safetensors": Path(tiny_backbone[3]).read_bytes()}
+    write(tmp_path / "models--timm--test_resnet.r160_in1k", files)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", None)
+    assert Backbone("test_resnet.r160_in1k", "", 64).size == (64, 64)
 
 
 @pytest.mark.parametrize("corner", [(501, 93), (-333, -7), (1400, 611), (5000, 0)])

@@ -57,15 +57,18 @@ def converted_path(identity: Mapping[str, Any]) -> Path:
     return models_folder() / f"{fingerprint(dict(identity))}.onnx"
 
 
-def has_encoder(settings: Mapping[str, Any]) -> bool:
-    """Whether the backbone loads with no network."""
+def downloaded_backbone(name: str) -> str | None:
+    """Its file in the Hugging Face cache. Left to itself, timm would ask the hub each time."""
     from huggingface_hub import try_to_load_from_cache
 
-    if converted_path(encoder_identity(settings)).exists():
-        return True
-    if settings["backbone_weights"]:
-        return Path(settings["backbone_weights"]).exists()
-    return isinstance(try_to_load_from_cache(f"timm/{settings['backbone']}", "model.safetensors"), str)
+    found = try_to_load_from_cache(f"timm/{name}", "model.safetensors")
+    return found if isinstance(found, str) else None
+
+
+def has_encoder(settings: Mapping[str, Any]) -> bool:
+    """Whether the backbone loads with no network."""
+    file = settings["backbone_weights"] or downloaded_backbone(settings["backbone"])
+    return converted_path(encoder_identity(settings)).exists() or bool(file and Path(file).exists())
 
 
 def has_detector(settings: Mapping[str, Any]) -> bool:
