@@ -93,16 +93,12 @@ class Network:
         module = build().eval()
         log.info("converting the network for onnxruntime, once")
         try:
-            converted = _convert(module)
-            session = open_session(converted, path, threads)
-        except Exception as error:  # not every timm model exports
+            self._use_onnx(open_session(_kept(_convert(module), path), path, threads))
+        except Exception as error:  # not every timm model exports, or loads once exported
             log.info("this network stays on torch, which is slower: %s", type(error).__name__)
+            with suppress(OSError):
+                path.unlink()
             self._use_torch(module)
-            return
-        with suppress(PosecastError):  # a read-only home folder only costs converting again
-            write_atomically(path, converted)
-            session = open_session(_tuned(path), path, threads)
-        self._use_onnx(session)
 
     def map(self, prepare: Callable[[Item], Array], items: Iterable[Item]) -> Iterator[Array]:
         """The output for each item, in order. `prepare` makes the input image, on the workers."""
@@ -157,6 +153,15 @@ def open_session(model: bytes, path: Path, threads: int) -> Any:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no base class
         raise PosecastError(f"{path} cannot be loaded ({error}): delete it and run again") from error
+
+
+def _kept(converted: bytes, path: Path) -> bytes:
+    """Store a network, and return what later jobs will load."""
+    try:
+        write_atomically(path, converted)
+    except PosecastError:  # a read-only home folder only costs converting again
+        return converted
+    return _tuned(path)
 
 
 def _tuned(path: Path) -> bytes:

@@ -6,6 +6,7 @@ squeeze-and-excitation gate. Scaling the next convolution's weights instead of i
 
 import tempfile
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,16 +28,18 @@ def tune(portable: bytes) -> bytes:
             del node.attribute[:], node.input[1:]
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    options.intra_op_num_threads = 1  # by default it pins a thread to each core, also to those outside a Slurm job
+    start = partial(onnxruntime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"])
     probe = {"images": np.random.default_rng(0).integers(0, 256, _sizes(model.graph.input[0]), np.uint8)}
-    (expected,) = onnxruntime.InferenceSession(portable, options).run(None, probe)
+    (expected,) = start(portable).run(None, probe)
     with tempfile.TemporaryDirectory() as folder:
         options.optimized_model_filepath = str(Path(folder, "blocked.onnx"))
-        onnxruntime.InferenceSession(model.SerializeToString(), options)
+        start(model.SerializeToString())
         blocked = Path(options.optimized_model_filepath).read_bytes()
     options.optimized_model_filepath = ""
     for block in BLOCKS:
         tuned = _gate_weights(onnx.load_from_string(blocked), block).SerializeToString()
-        (output,) = onnxruntime.InferenceSession(tuned, options).run(None, probe)
+        (output,) = start(tuned).run(None, probe)
         if np.abs(output - expected).max() <= 1e-4 * np.abs(expected).max():
             return tuned
     return portable
