@@ -107,19 +107,22 @@ def test_a_u_model_fetched_by_name_equals_ultralytics_own(cli, u_model, tiny_bac
 
 def test_ultralytics_stays_offline_and_leaves_the_user_alone(u_model, tmp_path):
     script = f"""
-import os, pathlib, sys, torch
+import cv2, numpy, os, pathlib, PIL.Image, sys, torch
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(3))
 from posecast.pipeline.vision.yolo import Detector
-save, before = torch.save, dict(os.environ)
+def state():
+    printed = str(numpy.ones(50) / 3), str(torch.ones(50))
+    return torch.save, PIL.Image.open, cv2.getNumThreads(), printed, os.environ.get("OMP_NUM_THREADS")
+before = state()
 Detector(pathlib.Path({str(u_model[0])!r}))
 from ultralytics import utils
 from ultralytics.utils.events import events
 assert not (utils.ONLINE or utils.AUTOINSTALL or events.enabled)
-assert torch.save is save and os.environ.get("OMP_NUM_THREADS") == before.get("OMP_NUM_THREADS")
+assert state() == before
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
     home = write(tmp_path, {".config/Ultralytics/settings.json": b"{}"})
-    env = {"HOME": str(home), "PATH": os.environ["PATH"], "POSECAST_MODELS": os.environ["POSECAST_MODELS"]}
+    env = {"HOME": str(home)} | {key: os.environ.get(key, "") for key in ("PATH", "PYTHONPATH", "POSECAST_MODELS")}
     subprocess.run([sys.executable, "-c", script], env=env, check=True, cwd=home)
     assert [path.read_bytes() for path in (home / ".config/Ultralytics").iterdir()] == [b"{}"]
 

@@ -2,11 +2,15 @@
 
 import os
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import cv2
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from ...cache import PosecastError
@@ -77,15 +81,23 @@ class Detector(nn.Module):
 
 
 def import_ultralytics() -> Any:
-    """Import it with analytics and auto-install off and a settings file of its own, and undo what it patches."""
+    """Import it with analytics and auto-install off and a settings file of its own, leaving other libraries alone."""
     home = models_folder() / "ultralytics"
     quiet = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false", "YOLO_CONFIG_DIR": str(home)}
-    with mock.patch.dict(os.environ, quiet), mock.patch.object(torch, "save", torch.save):
+    with (
+        mock.patch.dict(os.environ, quiet),
+        mock.patch.object(torch, "save", torch.save),
+        mock.patch.object(Image, "open", Image.open),
+        mock.patch.object(torch, "set_printoptions"),
+        mock.patch.object(cv2, "setNumThreads"),
+        np.printoptions(),
+        warnings.catch_warnings(),
+    ):
         try:
             import ultralytics.nn.tasks
         except ImportError as error:
             raise PosecastError(
-                f"the detector needs ultralytics ({error}): run `pip install '.[yolo]'` in posecast's folder, "
+                f"the detector needs the extra [yolo] ({error}): run `pip install ultralytics-opencv-headless`, "
                 "or do without it with --crop-source projection"
             ) from None
     return ultralytics
