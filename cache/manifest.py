@@ -136,13 +136,26 @@ class Manifest:
         name = "" if self.folder.name == DEFAULT_NAME else f" --name {self.folder.name}"
         return f"`posecast {verb} {self.dataset}{name}`"
 
+    def usable(self) -> dict[str, ClipEntry]:
+        """The clips that have a skeleton and are not excluded, sorted by name."""
+        clips = sorted(self.clips.items())
+        return {name: clip for name, clip in clips if clip["shard"] is not None and "skeleton" in clip["files"]}
+
     def members(self) -> dict[str, list[str]]:
-        """The clips of each shard, sorted: those that have a skeleton and are not excluded."""
+        """The usable clips of each shard."""
         shards: dict[str, list[str]] = {}
-        for name, clip in sorted(self.clips.items()):
-            if clip["shard"] is not None and "skeleton" in clip["files"]:
-                shards.setdefault(clip["shard"], []).append(name)
+        for name, clip in self.usable().items():
+            shards.setdefault(str(clip["shard"]), []).append(name)
         return shards
+
+    def orphans(self) -> list[str]:
+        """Videos and labels whose skeleton was not found."""
+        clips = (clip for clip in self.clips.values() if "skeleton" not in clip["files"])
+        return [str(Copy(*file["copies"][0])) for clip in clips for file in clip["files"].values()]
+
+    @property
+    def ignored_files(self) -> int:
+        return sum(source["ignored"] for source in self.sources.values())
 
     def path(self, stage: str, shard: str) -> Path:
         return self.folder / self.stages[stage]["folder"] / f"{shard}.h5"

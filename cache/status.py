@@ -37,8 +37,7 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
     window = WindowSettings.pick(manifest.settings)
     clips, verdicts = Counter[str](), np.zeros(len(VERDICTS), int)
     windows, with_features = dict.fromkeys(SPLITS, 0), dict.fromkeys(SPLITS, 0)
-    members = manifest.members()
-    for shard in members:
+    for shard in manifest.members():
         for stage in ("parse", "crop"):
             records(stage, shard, {"tally"})
         encoded = records("features", shard, {"frame"})
@@ -53,7 +52,7 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
                 with_features[split] += int(np.isin(frames, encoded[clip].arrays.get("frame", ())).sum())
 
     problems = list_problems(manifest, done)
-    usable = [clip for names in members.values() for clip in names]
+    usable = manifest.usable()
     excluded = sum(c["shard"] is None and "skeleton" in c["files"] for c in manifest.clips.values())
     failed = [problem for problem in problems if problem["clip"]]
     unreadable = len({problem["clip"] for problem in problems if problem["stage"] == "parse"})
@@ -72,10 +71,10 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
             "unreadable": unreadable,
             "pending": max(len(usable) - unreadable - clips.total(), 0),
             **{fate: clips[fate] for fate in ("too_short", "all_dropped", "used")},
-            "without_video": sum("video" not in manifest.clips[clip]["files"] for clip in usable),
+            "without_video": sum("video" not in clip["files"] for clip in usable.values()),
         },
-        "without_skeleton": list_orphans(manifest),
-        "ignored_files": sum(source["ignored"] for source in manifest.sources.values()),
+        "without_skeleton": manifest.orphans(),
+        "ignored_files": manifest.ignored_files,
         "windows": windows,
         "windows_with_features": with_features,
         "windows_dropped": dict(zip(VERDICTS[1:], verdicts[1:].tolist(), strict=True)),
@@ -85,16 +84,6 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
         "damaged_shards": damaged,
         "notes": manifest.notes,
     }
-
-
-def list_orphans(manifest: Manifest) -> list[str]:
-    """Videos and labels whose skeleton was not found."""
-    return [
-        str(Copy(*file["copies"][0]))
-        for clip in manifest.clips.values()
-        if "skeleton" not in clip["files"]
-        for file in clip["files"].values()
-    ]
 
 
 def conflict_message(copies: list[Any]) -> str:
@@ -134,11 +123,8 @@ def _twins(manifest: Manifest, shards: Collection[str]) -> dict[str, tuple[str, 
             if record.arrays:
                 other = first.setdefault((record.checksums["positions"], len(record.arrays["frame"])), name)
                 if other != name:
-                    twins[f"{other} and {name} are the same recording: exclude one in clips.toml"] = (
-                        "scan",
-                        name,
-                        "damaged",
-                    )
+                    message = f"{other} and {name} are the same recording: exclude one in clips.toml"
+                    twins[message] = ("scan", name, "damaged")
     return twins
 
 

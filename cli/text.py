@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ..cache.manifest import SPLITS, Manifest
-from ..cache.status import list_orphans
 
 MOST_LISTED = 10
 
@@ -25,13 +24,9 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds / 3600:.1f} hours"
-        if seconds >= 5400
-        else f"{seconds / 60:.0f} minutes"
-        if seconds >= 120
-        else f"{seconds:.0f} s"
-    )
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} hours"
+    return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
 
 
 def listed(title: str, items: Sequence[str], most: int | None = MOST_LISTED) -> list[str]:
@@ -44,12 +39,12 @@ def counts(values: dict[str, int]) -> str:
 
 
 def prepared(manifest: Manifest, problems: list[dict[str, Any]]) -> str:
-    clips = [manifest.clips[name] for names in manifest.members().values() for name in names]
+    clips = manifest.usable().values()
     found = {
         "clips": len(clips),
         "with video": sum("video" in clip["files"] for clip in clips),
-        "without a skeleton": len(list_orphans(manifest)),
-        "other files ignored": sum(source["ignored"] for source in manifest.sources.values()),
+        "without a skeleton": len(manifest.orphans()),
+        "other files ignored": manifest.ignored_files,
     }
     lines = [f"{manifest.folder}: {counts(found)}", *manifest.notes]
     lines += listed("Input that could not be used", [problem["message"] for problem in problems], None)

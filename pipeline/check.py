@@ -15,7 +15,7 @@ import numpy as np
 from ..cache.manifest import DEFAULT_NAME, SPLITS, Manifest
 from ..cache.settings import WindowSettings
 from ..cache.shard import Arrays, fingerprint
-from ..cache.status import list_orphans, list_problems
+from ..cache.status import list_problems
 from .archives import is_solid
 from .boxes import squares
 from .crop import CropSettings, uses_detector, wanted_frames
@@ -60,7 +60,7 @@ def check(
     machine = Machine(jobs=jobs, device=device)
     manifest, stages = plan(cache, dataset, raw, name, settings, machine)
     data = load_dataset(dataset, manifest.description)
-    clips = {name: manifest.clips[name]["files"] for names in manifest.members().values() for name in names}
+    clips = {name: clip["files"] for name, clip in manifest.usable().items()}
     filmed = [name for name, files in clips.items() if "video" in files]
     with tempfile.TemporaryDirectory() as scratch:
         chosen = _choose_clips(manifest, Path(scratch), seconds)
@@ -92,12 +92,12 @@ def check(
             "videos": len(filmed),
             "label_files": sum("labels" in files for files in clips.values()),
             "excluded_clips": sum(clip["shard"] is None for clip in manifest.clips.values()),
-            "other_files": sum(source["ignored"] for source in manifest.sources.values()),
+            "other_files": manifest.ignored_files,
         },
         "splits": {split: splits[split] for split in SPLITS},
         "missing": data.lacks(list(clips)),
         "without_video": [name for name in clips if "features" in stages and "video" not in clips[name]],
-        "without_skeleton": list_orphans(manifest),
+        "without_skeleton": manifest.orphans(),
         "tried": dict(trial.tried),
         "unreadable": list(dict.fromkeys(trial.unreadable)),
         "weights": weights,
@@ -110,8 +110,8 @@ def check(
 def _choose_clips(manifest: Manifest, scratch: Path, seconds: float) -> dict[str, dict[str, RawFile]]:
     """In a scattered order. Solid archives must be unpacked first, so they give only their first clips."""
     chosen, room = {}, seconds * UNPACKED_BYTES_A_SECOND
-    for name in sorted(name for names in manifest.members().values() for name in names):
-        files = {role: RawFile(entry, scratch) for role, entry in manifest.clips[name]["files"].items()}
+    for name, clip in manifest.usable().items():
+        files = {role: RawFile(entry, scratch) for role, entry in clip["files"].items()}
         solid = sum(file.copies[0].size for file in files.values() if is_solid(file.copies[0].source))
         if not solid or room >= 0:
             chosen[name], room = files, room - solid

@@ -22,6 +22,7 @@ from .vision.network import Network, load_detector, once
 from .vision.weights import detector_identity
 
 DETECTIONS = ("searched", "person_frame", "person", "weights_sha256")
+_NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), "person": np.empty((0, 5), "<f4")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,9 +127,6 @@ def _follow(found: Arrays, frames: Array, skeletons: Array, crop: CropSettings) 
     people = [found["person"][a:b] for a, b in zip(first, last, strict=True)]
     match = crop.detector_pick == "match" and not np.isnan(skeletons).all()
     return found | _rows(seen, *follow_person(people, skeletons[seen], match), len(skeletons), crop)
-
-
-_NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), "person": np.empty((0, 5), "<f4")}
 
 
 def _search(detector: Callable[[], Network], clip: Clip, dataset: Dataset, frames: Array, found: Arrays) -> Arrays:

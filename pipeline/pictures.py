@@ -19,7 +19,7 @@ from .doubts import most_doubtful, strongest_doubt
 from .explain import clip_records
 from .raw import DamagedInputError, RawFile, SourceGoneError
 from .vision.images import resize
-from .vision.video import open_video, square
+from .vision.video import open_video, scaled_square, square
 
 CHOSEN, REJECTED, BOX, PERSON, TEXT = (60, 230, 60), (255, 60, 60), (255, 220, 0), (70, 190, 255), (235, 235, 235)
 LEGEND = {"chosen body": CHOSEN, "rejected body": REJECTED, "crop": BOX, "detected person": PERSON}
@@ -94,8 +94,7 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
     corner = (size[0] + 6, 2 * LINE_PX)
     if len(boxes) and not absent:
         side = manifest.settings["input_px"]
-        left, top, right, _ = np.rint(boxes[0] * scale).astype(int).tolist()
-        seen = cv2.resize(resize(square(image, left, top, right - left), (side, side)), (INPUT_PX, INPUT_PX))
+        seen = cv2.resize(resize(square(image, *scaled_square(boxes[0], scale)), (side, side)), (INPUT_PX, INPUT_PX))
         tile[corner[1] :, corner[0] :][:INPUT_PX, :INPUT_PX] = seen
     else:
         _write(tile, absent or "no crop at this frame", corner[0] + 10, corner[1] + INPUT_PX // 2)

@@ -120,7 +120,7 @@ def register(
 def _as_stored(
     cache: str | os.PathLike[str], dataset_name: str, name: str, machine: Machine
 ) -> tuple[Manifest, dict[str, Stage]] | None:
-    """None if a file of weights has changed since."""
+    """The stored manifest and its stages, without a scan. None if a file of weights has changed since."""
     manifest = Manifest.open(cache, dataset_name, name)
     dataset = load_dataset(dataset_name, manifest.description)
     if settle(dataset.defaults, manifest.settings, {}) != manifest.settings:

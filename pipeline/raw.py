@@ -41,10 +41,14 @@ class RawFile:
     among: int = 1  # how many clips its reader has to get through
 
     @classmethod
+    def at(cls, copy: Copy) -> Self:
+        """A file that no manifest lists."""
+        return cls(FileEntry(fingerprint="", copies=[copy], conflict=False))
+
+    @classmethod
     def loose(cls, path: Path) -> Self:
         stat = path.stat()
-        copy = Copy(str(path.parent), path.name, stat.st_size, None, stat.st_mtime_ns)
-        return cls(FileEntry(fingerprint="", copies=[copy], conflict=False))
+        return cls.at(Copy(str(path.parent), path.name, stat.st_size, None, stat.st_mtime_ns))
 
     @property
     def copies(self) -> list[Copy]:

@@ -85,7 +85,7 @@ def _forget_damaged(manifest: Manifest, gone: list[tuple[str, str]]) -> None:
 
 def _deal_splits(manifest: Manifest, seed: int) -> None:
     """In seeded order, give each clip without a split to the emptiest. A clip never changes split."""
-    clips = {name: manifest.clips[name] for names in manifest.members().values() for name in names}
+    clips = manifest.usable()
     counts = Counter(clip["split"] for clip in clips.values())
     undealt = [name for name, clip in clips.items() if not clip["split"]]
     for name in sorted(undealt, key=lambda name: fingerprint(seed, name)):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...cache import PosecastError
-from ...cache.manifest import SPLITS, FileEntry
+from ...cache.manifest import SPLITS
 from ..archives import READ_ERRORS
 from ..raw import RawFile
 from ..sources import list_sources, visible_path
@@ -65,7 +65,7 @@ def find_description(raw: Sequence[str], stored: Mapping[str, Any]) -> dict[str,
             f"no clips.toml in {', '.join(raw)}: it gives the joints, units and frame rate, at the least "
             'skeleton = "kinect", units = "m" and fps = 30'
         )
-    read = [_read(RawFile(FileEntry(fingerprint="", copies=[copy], conflict=False))) for copy in copies]
+    read = [_read(RawFile.at(copy)) for copy in copies]
     if any(description != read[0] for description in read):
         raise PosecastError(f"{' and '.join(map(str, copies))} differ: keep one, named clips.toml")
     return read[0] if read else dict(stored)
