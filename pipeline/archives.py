@@ -47,6 +47,8 @@ def _zip_blocks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[byt
     """ISA-L inflates twice as fast as zlib and sums ten times as fast, but zipfile has no setting for it."""
     from isal import isal_zlib
 
+    if info.flag_bits & 1:
+        raise NotImplementedError("it needs a password")
     with archive.open(info) as member:
         crc, vars(member)["_expected_crc"] = 0, None
         if info.compress_type == zipfile.ZIP_DEFLATED:
@@ -96,6 +98,9 @@ def _list_zip(path: Path) -> Listing:
 def _list_7z(path: Path) -> Listing:
     with _open_7z(str(path)) as archive:
         files = [info for info in archive.list() if info.is_file]
+        encrypted = archive.needs_password()
+    if encrypted:
+        raise NotImplementedError("it needs a password")
 
     @cache
     def heads() -> dict[str, bytes]:

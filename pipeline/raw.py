@@ -76,6 +76,8 @@ class RawFile:
                 return _open_loose(copy) if copy.mtime_ns is not None else self._open_member(copy)
             except (FileNotFoundError, KeyError):
                 continue
+            except NotImplementedError as error:  # as Deflate64, which Windows uses for large files
+                failure = DamagedInputError(f"{copy}: cannot be read ({error}); unpack it with another program")
             except READ_ERRORS as error:
                 failure = DamagedInputError(f"{copy}: cannot be read ({error}); fetch it again")
         raise failure

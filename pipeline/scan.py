@@ -58,6 +58,8 @@ def _find(manifest: Manifest, dataset: Dataset) -> Found:
                     found[known].append(copy)
                 else:
                     entry["ignored"] += 1
+        except NotImplementedError as error:
+            entry["problem"] = f"{source}: cannot be read ({error}); unpack it with another program"
         except READ_ERRORS as error:
             entry["problem"] = f"{source}: cannot be read ({error})"
             entry["problem"] += "; if the download is incomplete, fetch it again" if seen_as else ""

@@ -215,6 +215,21 @@ def test_damage_inside_a_solid_archive_is_named(cli, raw):
     assert f"{archive}:A01N01-L.txt" in cli("prepare", "pku", "--raw", raw, status=1)
 
 
+@pytest.mark.parametrize(("place", "value"), [(8, 1), (10, 9)], ids=["encrypted", "deflate64"])
+def test_a_zip_of_an_unsupported_kind_is_not_to_be_fetched_again(cli, raw, place, value):
+    content = bytearray(write_zip(raw / "a.zip", made.ntu_files([TRAIN])).read_bytes())
+    content[content.rindex(b"PK\1\2") + place] = value
+    assert "unpack it" in cli("prepare", "ntu", "--raw", write(raw, {"a.zip": content}), status=1)
+
+
+def test_a_7z_with_a_password_is_not_to_be_fetched_again(cli, raw):
+    import py7zr
+
+    with py7zr.SevenZipFile(raw / "a.7z", "w", password="secret") as archive:
+        archive.writestr(made.ntu_text(walk()), f"{TRAIN}.skeleton")
+    assert "needs a password); unpack it" in cli("prepare", "ntu", "--raw", raw, status=1)
+
+
 def test_deleting_a_damaged_file_mends_it(kind, cli, raw):
     cli("prepare", kind.dataset, "--raw", write(raw, kind.files() | {kind.names[0]: b""}), status=1)
     (raw / kind.names[0]).unlink()
