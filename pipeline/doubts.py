@@ -1,6 +1,6 @@
 """Finding the clips and frames that a person should look at."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ from ..cache import Skeleton
 from ..cache.manifest import Manifest
 from ..cache.shard import Array, Arrays, read_shard
 from ..cache.verdicts import JUMP, KEPT, UNLABELLED, VERDICTS
-from .boxes import HELD, UNDETECTED, centres
+from .boxes import DETECTED, HELD, ORIGINS, UNDETECTED, centres
 
 LEAP_PX = 300  # a crop that moves this far in one frame has changed its subject
+MOST_UNBOXED = 0.2  # share of the frames that a detector searched
 
 
 class Doubt(NamedTuple):
@@ -73,6 +74,23 @@ def most_doubtful(manifest: Manifest, skeleton: Skeleton, count: int) -> list[st
                 )
                 ranked.append((-doubt.weight, "video" not in manifest.clips[clip]["files"], clip))
     return [clip for _, _, clip in sorted(ranked)[:count]]
+
+
+def doubt_boxes(manifest: Manifest, shards: Iterable[str]) -> str | None:
+    """A warning if the detector's crops in these finished shards too often have no box of their own."""
+    origins = np.zeros(len(ORIGINS), int)
+    for shard in shards:
+        for record in read_shard(manifest.path("crop", shard), {"tally"}).records.values():
+            origins += record.arrays["tally"][0] if record.arrays else 0
+    unboxed = origins[[HELD, UNDETECTED]].sum()
+    searched = unboxed + origins[DETECTED]
+    if unboxed <= MOST_UNBOXED * searched:
+        return None
+    mend = ", and try --detector-pick confident" * (manifest.settings["detector_pick"] == "match")
+    return (
+        f"Warning: {unboxed:,} of {searched:,} crops have no box of their own and may miss the person. "
+        f"Look at {manifest.command('preview')}{mend}."
+    )
 
 
 def _asymmetry(positions: Array, skeleton: Skeleton) -> float:

@@ -18,6 +18,7 @@ from ..cache.status import list_problems
 from . import crop, features, filter, joints, parse, select
 from .datasets import DESCRIBED, load_dataset
 from .datasets.description import find_description
+from .doubts import doubt_boxes
 from .scan import scan
 from .stage import Machine, Stage
 from .vision.weights import pin_weights
@@ -37,7 +38,7 @@ IMAGE_STAGES = ("crop", "features")
 
 @dataclass(frozen=True, kw_only=True)
 class PrepareSettings(Settings):
-    images: bool = setting(True, "Whether `prepare` runs crop and features.")
+    images: bool = setting(True, "Run crop and features too.")
 
 
 SETTINGS: tuple[type[Settings], ...] = (
@@ -92,7 +93,10 @@ def prepare(
                 raise
             met.add(str(error))
             log.info("%s", error)
-    return Prepared(manifest, list_problems(manifest, manifest.finished(wanted, members)))
+    done = manifest.finished(wanted, members)
+    if "crop" in wanted and "detector" in stages["crop"].settings and (doubt := doubt_boxes(manifest, done["crop"])):
+        log.warning("%s", doubt)
+    return Prepared(manifest, list_problems(manifest, done))
 
 
 def wanted_stages(manifest: Manifest, stages: Mapping[str, Stage], only: str | None) -> list[str]:

@@ -52,7 +52,7 @@ def detector(monkeypatch):
 
 def test_pku_crops_follow_the_matching_box(cli, raw, cache, detector, encoder):
     write(raw, {"0002-L.txt": made.pku_text(walk(50, 0)), "0002-L.avi": made.numbered_video()})
-    cli("prepare", "pku", "--raw", raw)
+    assert "Warning" not in cli("prepare", "pku", "--raw", raw)
     arrays = stored(cache, "pku")
     expected = boxes.centres(boxes.extents(kinect.project(walk(1) * 1000))) + np.array([10, -10])
     np.testing.assert_allclose(boxes.centres(arrays["crop", "0002-L", "box"]), np.tile(expected, (9, 1)), atol=0.6)
@@ -62,6 +62,11 @@ def test_pku_crops_follow_the_matching_box(cli, raw, cache, detector, encoder):
     assert (detector.images, encoder.images) == (11, 11)
     cli("prepare", "pku", "--recipe", "paper")
     assert boxes.centres(stored(cache, "pku")["crop", "0002-L", "box"][0]).tolist() == [1800, 300]
+
+
+def test_boxes_that_miss_the_skeleton_get_a_warning(cli, raw, detector, encoder):
+    write(raw, {"0002-L.txt": made.pku_text(walk(50, 0, x=-2.0)), "0002-L.avi": made.numbered_video()})
+    assert "9 of 9 crops have no box" in cli("prepare", "pku", "--raw", raw)
 
 
 def test_own_recordings_without_pixels_take_the_most_confident_box(cli, raw, cache, detector, encoder):
