@@ -56,8 +56,8 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class WindowSettings(Settings):
-    observed: int = setting(12, "Frames that a forecast starts from.", low=1, high=1000)
-    future: int = setting(30, "Frames to forecast.", low=1, high=1000)
+    observed: int = setting(12, "Frames that a forecast starts from.  [default: 12; h36m: 10]", low=1, high=1000)
+    future: int = setting(30, "Frames to forecast.  [default: 30; h36m: 25]", low=1, high=1000)
 
 
 def resolve_device(asked: str, gpus: int) -> str:

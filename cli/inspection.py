@@ -38,7 +38,7 @@ def explain(dataset: str, cache: Path, name: str, clip: str, as_json: bool) -> N
 @options.preparation
 @click.argument("clip", required=False)
 @click.option("--frame", type=int, help="The frame to show, from 0.  [default: the most doubtful]")
-@click.option("--count", type=click.IntRange(1, 100), default=12, show_default=True, help="Clips on a contact sheet.")
+@click.option("--count", type=click.IntRange(1, 100), default=12, show_default=True, help="Clips to show without CLIP.")
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),

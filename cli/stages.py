@@ -22,6 +22,13 @@ STAGE_HELP: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
     "crop": ("Stage 5: place a square about the person.", (CropSettings, WindowSettings)),
     "features": ("Stage 6: encode the crops with an image backbone.", (FeatureSettings,)),
 }
+EXAMPLE_FLAGS = {
+    "prepare": " --raw downloads",
+    "parse": " --raw downloads",
+    "filter": " --max-step-mm 300",
+    "crop": " --write-images crops",
+    "features": " --backbone resnet18",
+}
 
 
 def _settings(dataset: str, recipe: str | None, flags: dict[str, Any]) -> dict[str, Any]:
@@ -57,9 +64,10 @@ def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...]) -
 
     if stage == "crop":
         run = click.option("--write-images", type=options.FOLDER, help="Also write each crop there, as JPEG.")(run)
-    example = f"posecast {stage or 'prepare'} ntu" + (" --raw downloads" if stage in (None, "parse") else "")
-    epilog = f"A flag that is left out keeps its stored value. Example: {example}"
-    return click.command(stage or "prepare", help=about, epilog=epilog)(run)
+    verb = stage or "prepare"
+    example = f"posecast {verb} ntu{EXAMPLE_FLAGS.get(verb, '')}"
+    epilog = f"A flag that is left out keeps its stored value.\n\nExample: {example}"
+    return click.command(verb, help=about, epilog=epilog)(run)
 
 
 @click.command(epilog="Example: posecast check ntu --raw downloads")
@@ -67,7 +75,7 @@ def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...]) -
 @options.raw
 @options.recipe
 @options.settings(*preparation.SETTINGS, Machine)
-@click.option("--seconds", default=10.0, show_default=True, help="Time to spend on trying files; inf tries all.")
+@click.option("--seconds", default=10.0, show_default=True, help="Seconds to spend on trying files; inf tries all.")
 @options.as_json
 def check(
     dataset: str, cache: Path, name: str, raw: tuple[str, ...], recipe: str | None, as_json: bool, **flags: Any

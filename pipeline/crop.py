@@ -27,14 +27,14 @@ _NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), 
 
 @dataclass(frozen=True, kw_only=True)
 class CropSettings(Settings):
-    crop_px: int = setting(900, "Side of the square about the person.", low=16, high=4096)
+    crop_px: int = setting(900, "Side of the square about the person, in pixels of the full frame.", low=16, high=4096)
     crop_source: str = setting(
         "skeleton",
         "What the square follows: the 2D skeleton, a detector's box or the projected 3D skeleton. "
         "auto is the first where a clip has one, else the second.  [default: skeleton; pku: detector; clips: auto]",
         choices=("skeleton", "detector", "projection", "auto"),
     )
-    detector: str = setting("yolov5su", "A YOLOv5 model, classic or u: its name, or a .pt file.")
+    detector: str = setting("yolov5su", "A YOLOv5 model, by name (yolov5s, yolov5su, ...) or as a .pt file.")
     detector_pick: str = setting(
         "match",
         "Take the box that matches the selected skeleton, or the most confident.  [default: match; clips: confident]",

@@ -23,10 +23,10 @@ ROWS = ("frame", "box", "features")
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSettings(Settings):
-    backbone: str = setting(DEFAULT_BACKBONE, "Any pretrained timm model.")
-    backbone_weights: str = setting("", "A file to load the backbone from, instead of huggingface.co.")
+    backbone: str = setting(DEFAULT_BACKBONE, "Any pretrained timm model, by name.")
+    backbone_weights: str = setting("", "A timm checkpoint file for the backbone.  [default: from huggingface.co]")
     input_px: int = setting(
-        300, "Side that crops are resized to, unless the backbone has a fixed one.", low=32, high=2048
+        300, "Side in pixels that crops are resized to, unless the backbone has a fixed one.", low=32, high=2048
     )
 
 

@@ -16,9 +16,9 @@ from .stage import Clip, Machine, Stage
 
 @dataclass(frozen=True, kw_only=True)
 class FilterSettings(Settings):
-    min_height_mm: float = setting(600.0, "Least head-to-root plus root-to-foot length; 0 is off.")
-    max_reach_mm: float = setting(1400.0, "Farthest that a joint may be from the root; 0 is off.")
-    max_step_mm: float = setting(500.0, "Farthest that the root may move in one frame; 0 is off.")
+    min_height_mm: float = setting(600.0, "Least head-to-root plus root-to-foot length, in mm; 0 is off.")
+    max_reach_mm: float = setting(1400.0, "Farthest that a joint may be from the root, in mm; 0 is off.")
+    max_step_mm: float = setting(500.0, "Farthest that the root may move in one frame, in mm; 0 is off.")
     labelled_only: bool = setting(False, "Drop windows whose last observed frame has no label (pku).")
 
 
