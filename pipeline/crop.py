@@ -22,18 +22,19 @@ from .vision.network import Network, load_detector, once
 from .vision.weights import detector_identity
 
 DETECTIONS = ("searched", "person_frame", "person", "weights_sha256")
+_NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), "person": np.empty((0, 5), "<f4")}
 
 
 @dataclass(frozen=True, kw_only=True)
 class CropSettings(Settings):
-    crop_px: int = setting(900, "Side of the square about the person.", low=16, high=4096)
+    crop_px: int = setting(900, "Side of the square about the person, in pixels of the full frame.", low=16, high=4096)
     crop_source: str = setting(
         "skeleton",
         "What the square follows: the 2D skeleton, a detector's box or the projected 3D skeleton. "
         "auto is the first where a clip has one, else the second.  [default: skeleton; pku: detector; clips: auto]",
         choices=("skeleton", "detector", "projection", "auto"),
     )
-    detector: str = setting("yolov5su", "A YOLOv5 model, classic or u: its name, or a .pt file.")
+    detector: str = setting("yolov5su", "A YOLOv5 model, by name (yolov5s, yolov5su, ...) or as a .pt file.")
     detector_pick: str = setting(
         "match",
         "Take the box that matches the selected skeleton, or the most confident.  [default: match; clips: confident]",
@@ -126,9 +127,6 @@ def _follow(found: Arrays, frames: Array, skeletons: Array, crop: CropSettings) 
     people = [found["person"][a:b] for a, b in zip(first, last, strict=True)]
     match = crop.detector_pick == "match" and not np.isnan(skeletons).all()
     return found | _rows(seen, *follow_person(people, skeletons[seen], match), len(skeletons), crop)
-
-
-_NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), "person": np.empty((0, 5), "<f4")}
 
 
 def _search(detector: Callable[[], Network], clip: Clip, dataset: Dataset, frames: Array, found: Arrays) -> Arrays:
