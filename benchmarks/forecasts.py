@@ -34,6 +34,10 @@ def cases(inputs: Inputs) -> Iterator[Case]:
         Forecaster.load(run)
         title = f"Forecast one window, {NAMES[model]}" + ", gate P1 x 2, with a 1080p frame" * bool(gate)
         yield Case(title, "ms", *(partial(side, inputs, run) for side in (ours, eager)), "2x" if gate else "3x", 5)
+    train(inputs.cache, "ntu", mixer := inputs.work / "mixer", name="live", steps=1, device="cpu")
+    Forecaster.load(mixer)
+    sides = partial(ours, inputs, mixer), partial(eager, inputs, inputs.work / "msr-gcn-None")
+    yield Case("Forecast one window, the joint mixer against MSR-GCN", "ms", *sides, "10x", 5)
 
 
 def live_input(inputs: Inputs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """A trained run at work: live forecasts, forecasts from a file, and exports."""
 
-from .forecaster import Forecaster
+from .forecaster import Forecast, Forecaster
 from .stream import Stream
 
-__all__ = ["Forecaster", "Stream"]
+__all__ = ["Forecast", "Forecaster", "Stream"]

@@ -162,7 +162,7 @@ def test_the_gradient_at_distance_zero_is_zero():
 def test_the_mixer_starts_as_zero_velocity_and_its_fusion_as_the_identity():
     model, observed = small("joint-mixer", fuse_images=True).eval(), torch.randn(2, 12, 22, 3) * 100
     torch.testing.assert_close(model(observed), observed[:, -1:].expand(-1, 30, -1, -1))
-    torch.nn.init.normal_(model.exit.weight, 0, 0.1)
+    torch.nn.init.normal_(model.exit_sizes.weight, 0, 0.1)
     assert torch.equal(model(observed, torch.randn(2, 5)), model(observed))
     torch.nn.init.normal_(model.fusion.read[-1].weight)
     found = model(observed, torch.tensor([[1.0] * 5, [torch.nan] * 5]))
@@ -172,7 +172,7 @@ def test_the_mixer_starts_as_zero_velocity_and_its_fusion_as_the_identity():
 def test_the_mixers_forecast_for_a_mirror_image_is_the_mirror_image():
     model, poses = small("joint-mixer", augment="mirror").eval(), torch.randn(3, 42, 22, 3) * 100
     model.calibrate([poses])
-    torch.nn.init.normal_(model.exit.weight, 0, 0.1)
+    torch.nn.init.normal_(model.exit_weights.weight, 0, 0.1)
     torch.testing.assert_close(model(model.mirror(poses[:, :12])), model.mirror(model(poses[:, :12])))
 
 

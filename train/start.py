@@ -87,6 +87,7 @@ def train(
             del batches  # calibrating holds its own
             if team.leads and not clock.interrupted and not run.radii():
                 calibrate(run, manifest, validation, on, precision)
+            team.wait()
     if clock.interrupted:  # saved; whatever was to follow this run must not start
         raise KeyboardInterrupt
     return progress

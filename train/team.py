@@ -37,6 +37,10 @@ class Team:
         """For each flag, whether some process has it set. This goes between hosts, so no GPU waits."""
         return self.sum(torch.tensor(flags, dtype=torch.int32)).bool().tolist() if self.size > 1 else list(flags)
 
+    def wait(self) -> None:
+        """Until every process has come this far."""
+        self.any(False)
+
     def share_statistics(self, model: nn.Module) -> None:
         """Give all the leader's batch norm averages, which are the ones saved."""
         for buffer in model.buffers() if self.size > 1 else ():

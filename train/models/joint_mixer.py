@@ -2,14 +2,14 @@
 
 Each joint is one vector, made from its own recent motion by weights that all joints share, so every window
 teaches them once for each joint. Blocks refine these vectors, and let the joints hear of each other through a
-narrow, heavily dropped layer. A joint's future is a few smooth curves: a learned part, plus its own past steps
-under weights that the network chooses. That second part follows any size and direction of movement unaided.
+narrow layer. A joint's future is a sum of a few smooth curves. The size of each is a learned part, plus past steps
+under weights that the network chooses; that second part follows any speed and direction without being taught.
 """
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,11 +18,13 @@ from ..settings import TrainSettings
 from .mirror import Mirror, body_axes
 from .model import Model, distances
 
-WIDTH, BLOCKS, CURVES = 64, 4, 10
-SAID, HEARD = 16, 384  # features that each joint tells the others, and that they are mixed in
-RECENT, STRIDE = 11, 4  # of the frames before the last, it reads all recent ones and every fourth older one
+WIDTH, BLOCKS, CURVES = 64, 3, 10
+SAID, HEARD = 8, 256  # features that each joint tells the others, and that they are mixed in
+RECENT, STRIDE = 11, 8  # of the frames before the last, it reads all recent ones and every eighth older one
+SHARED = 4  # each joint also gets this many linear mixtures of that many last steps of all joints
+MOST_SHARING = 64  # joints; those mixtures grow with the square
 POSE_MM = 100
-OFFSET_MM, STEP_MM, BEND_MM = 10, 2.5, 1  # up to about these sizes an input is linear, and beyond them logarithmic
+OFFSET_MM, STEP_MM = 8, 2  # up to about these sizes an input is linear, and beyond them logarithmic
 IMAGE_WIDTH, IMAGE_DROPPED = 32, 0.3
 
 
@@ -31,7 +33,7 @@ class Block(nn.Module):
 
     def __init__(self, joints: int, width: int, dropout: float) -> None:
         super().__init__()
-        said = min(SAID, max(2 * HEARD // joints, 1))
+        said = min(SAID, max(4 * HEARD // joints, 1))
         self.between = nn.Sequential(
             *(nn.LayerNorm(width), nn.Linear(width, said), nn.Flatten()),
             *(nn.Linear(joints * said, HEARD), nn.GELU(), nn.Dropout(dropout), nn.Linear(HEARD, joints * said)),
@@ -74,38 +76,50 @@ class JointMixer(Model):
     curves: Tensor
     horizon_weights: Tensor
     mean_pose: Tensor
+    whitening: Tensor
 
     def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
         super().__init__(settings, skeleton)
         joints, width = len(skeleton.joints), settings.width or WIDTH
         ages = [age for age in range(self.observed) if age <= RECENT or (age - RECENT) % STRIDE == 0]
-        ahead = torch.arange(1, self.future + 1) / self.future
-        order = torch.arange(min(settings.coefficients or CURVES, self.future))
-        curves = torch.sin(math.pi * ahead[:, None] * (order + 0.5)) / (1 + order)  # all start from the last pose
+        steps, nearness = len(ages) - 1, 1 / torch.arange(1, self.future + 1)
+        curves = _curves(self.future, settings.coefficients or CURVES)
         self.register_buffer("frames", self.observed - 1 - torch.tensor(ages[::-1]), persistent=False)
         self.register_buffer("curves", curves, persistent=False)
-        self.register_buffer("horizon_weights", (1 / ahead) / (1 / ahead).mean(), persistent=False)
+        self.register_buffer("horizon_weights", nearness / nearness.mean(), persistent=False)
         self.register_buffer("mean_pose", torch.zeros(joints, 3))
+        self.register_buffer("whitening", torch.eye(steps))
         self.mirror = Mirror(skeleton) if skeleton.pairs and "mirror" in settings.augmentations else None
 
-        self.entry = nn.Linear(3 + 9 * (len(ages) - 1), width)
+        shares = steps >= SHARED and joints <= MOST_SHARING
+        self.share = nn.Linear(SHARED * self.nodes, SHARED * self.nodes, bias=False) if shares else None
+        self.entry = nn.Linear(3 * (1 + 2 * steps + SHARED * shares), width)
         self.identity = nn.Parameter(0.3 * torch.randn(joints, width))
         self.blocks = nn.Sequential(*(Block(joints, width, settings.dropout) for _ in range(settings.blocks or BLOCKS)))
-        self.norm, self.exit = nn.LayerNorm(width), _zero(width, len(order) * (3 + len(ages) - 1))
+        self.norm = nn.LayerNorm(width)
+        self.exit_sizes = _zero(width, curves.shape[1] * 3)
+        self.exit_weights = _zero(width, curves.shape[1] * (steps + SHARED * shares)) if steps else None
         self.fusion = Fusion(image_size, width) if settings.fuse_images else None
 
     @staticmethod
     def defaults(dataset: str) -> dict[str, Any]:
         recipe = {"schedule": "cycle", "learning_rate": 5e-3, "weight_decay": 0.05, "dropout": 0.3, "average": 0.1}
         if dataset == "h36m":
-            return recipe | {"augment": "mirror+turn+resize+tempo+reverse", "observed": 50, "epochs": 30}
+            return recipe | {"augment": "mirror+turn+resize+tempo+reverse", "observed": 50, "epochs": 30, "dropout": 0.1}
         return recipe | {"augment": "mirror+turn+resize+stretch+tempo", "epochs": 30}
 
     def calibrate(self, batches: Iterable[Tensor]) -> None:
-        poses = torch.cat([batch[:, self.observed - 1].clone() for batch in batches])
-        self.mean_pose.copy_(poses.mean(dim=0))
+        """Neighbouring steps are nearly alike, so each is replaced by what the later ones do not tell of it."""
+        observed = torch.cat([batch[::8].index_select(1, self.frames) for batch in batches])
+        self.mean_pose.copy_(observed[:, -1].mean(dim=0))
         if self.mirror:
-            self.mirror.set_axis(body_axes(self.skeleton, poses)[1])
+            self.mirror.set_axis(body_axes(self.skeleton, observed[:, -1])[1])
+        if len(self.whitening):
+            steps = observed.diff(dim=1).flip(1).movedim(1, -1).flatten(0, 2)  # the latest first
+            steps /= steps.norm(dim=1, keepdim=True) + 10  # or a few tracking faults would decide
+            products = (steps.T @ steps).double()
+            products = products / products[0, 0].clamp(min=1e-9) + 1e-3 * self.whitening
+            self.whitening.copy_(torch.linalg.cholesky(products).inverse().flip(0, 1))
 
     def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
         """Once trained, it averages its forecast with the mirror image of that for the mirror image."""
@@ -120,18 +134,24 @@ class JointMixer(Model):
         return (plain + self.mirror(mirrored)) / 2
 
     def forecast(self, observed: Tensor, context: Tensor | None) -> Tensor:
-        past = observed.transpose(1, 2).contiguous()  # (batch, joints, frames, 3)
-        steps = past[:, :, 1:] - past[:, :, :-1]
-        bends = steps - torch.cat([steps[:, :, :1], steps[:, :, :-1]], dim=2)
-        motion = torch.cat([(past[:, :, :-1] - past[:, :, -1:]) / OFFSET_MM, steps / STEP_MM, bends / BEND_MM], dim=2)
-        pose = (past[:, :, -1] - self.mean_pose) / POSE_MM
-        h = self.entry(torch.cat([0.7 * _compress(motion.flatten(2)), pose], dim=2)) + self.identity
-        h = self.blocks(h if context is None else h + context)
+        def by_joint(frames: Tensor) -> Tensor:
+            """(batch, frames, nodes) to (batch, joints, frames, 3)."""
+            return frames.unflatten(2, (self.nodes // 3, 3)).transpose(1, 2)
 
-        weights = self.exit(self.norm(h)).unflatten(2, (self.curves.shape[1], -1))  # (batch, joints, curves, 3 + steps)
-        sizes = POSE_MM * weights[..., :3] + weights[..., 3:] @ steps
-        moves = self.curves @ sizes.transpose(1, 2).flatten(2)
-        return observed[:, -1:] + moves.unflatten(2, (-1, 3))
+        past = observed.flatten(2)
+        steps = self.whitening @ (past[:, 1:] - past[:, :-1])
+        if self.share:
+            steps = torch.cat([steps, self.share(steps[:, -SHARED:].flatten(1)).unflatten(1, (SHARED, -1))], dim=1)
+        motion = torch.cat([(past[:, :-1] - past[:, -1:]) / OFFSET_MM, steps / STEP_MM], dim=1)
+        pose = (past[:, -1:] - self.mean_pose.flatten()) / POSE_MM
+        h = self.entry(by_joint(torch.cat([0.7 * _compress(motion), pose], dim=1)).flatten(2)) + self.identity
+        h = self.norm(self.blocks(h if context is None else h + context))
+
+        curves = self.curves.shape[1]
+        sizes = POSE_MM * self.exit_sizes(h).unflatten(2, (curves, 3))  # (batch, joints, curves, 3)
+        if self.exit_weights:
+            sizes = sizes + self.exit_weights(h).unflatten(2, (curves, -1)) @ by_joint(steps)
+        return observed[:, -1:] + (self.curves @ sizes.transpose(1, 2).flatten(2)).unflatten(2, (-1, 3))
 
     def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Near horizons weigh more, or their small errors would be lost beside the far ones."""
@@ -142,9 +162,17 @@ class JointMixer(Model):
         return (errors * self.horizon_weights[:, None]).mean(), forecast
 
 
+def _curves(future: int, most: int) -> Tensor:
+    """(future, curves): ways from the last pose. Each moves only about one time, and those are dense at first."""
+    times = np.unique(np.geomspace(1, future, most).round())
+    speeds = [np.interp(np.arange(1, future + 1), times, peak) for peak in np.eye(len(times))]
+    return 0.15 * torch.tensor(np.stack(speeds, axis=1), dtype=torch.float32).cumsum(dim=0)
+
+
 def _compress(x: Tensor) -> Tensor:
     """asinh, which torch computes one number at a time on a CPU."""
-    return x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
+    size = x.abs()
+    return x.sign() * (size + (size * size + 1).sqrt()).log()
 
 
 def _zero(inputs: int, outputs: int) -> nn.Linear:
