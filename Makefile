@@ -15,6 +15,8 @@ POSECAST := $(BIN)/posecast
 BASE     := .venv/base.installed
 YOLO     := .venv/yolo.installed
 DEV      := .venv/dev.installed
+LOWEST   := .venv/lowest
+PYTEST    = pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 # The detector is AGPL, so it is installed only where crops will use it.
 DETECTS  := $(if $(findstring projection,$(ARGS))$(findstring --no-images,$(ARGS)),,\
               $(filter pku clips,$(DATASET))$(findstring detector,$(ARGS)))
@@ -30,7 +32,7 @@ PAPER   = $(POSECAST) $${SITE:+submit} sweep
 .DEFAULT_GOAL := help
 .PHONY: help install demo check fetch prepare parse select filter joints crop features status explain preview \
         clean train evaluate sweep paper-ntu paper-pku paper-irb submit submit-train submit-sweep \
-        report predict export test lint bench gpu
+        report predict export test test-lowest lint bench gpu
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -96,7 +98,12 @@ predict: $(BASE) ## Forecast from FILE with RUN
 export: $(BASE) ## RUN as FORMAT=onnx, or DATASET as npz or pyskl
 	$(POSECAST) export $(FORMAT) $(if $(filter onnx,$(FORMAT)),"$$RUN",$(DATASET)) $(ARGS)
 test: $(DEV) ## Run the tests; those on real data need POSECAST_SAMPLES
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
+test-lowest: ## Run the tests on the lowest version of each dependency, in .venv/lowest; PYTHON should be 3.11
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[yolo,dev]'
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/$(PYTEST)
 lint: $(DEV) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

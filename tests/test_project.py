@@ -1,8 +1,10 @@
 """The package as it is installed and started."""
 
+import re
 import subprocess
 import sys
 import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import made
@@ -11,13 +13,33 @@ import pytest
 from posecast.cli import main
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
 def test_every_source_folder_is_packaged():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    listed = PROJECT["tool"]["setuptools"]["packages"]
     tops = [path for path in ROOT.iterdir() if (path / "__init__.py").exists()]
     folders = {file.parent.relative_to(ROOT) for top in tops for file in top.rglob("*.py")}
     assert sorted(listed) == sorted(".".join(["posecast", *folder.parts]) for folder in folders)
+
+
+def test_every_recipe_table_and_template_is_packaged():
+    setuptools = PROJECT["tool"]["setuptools"]
+    folders = {name: ROOT.joinpath(*name.split(".")[1:]) for name in setuptools["packages"]}
+    patterns = [(folders[name], pattern) for name, own in setuptools["package-data"].items() for pattern in own]
+    files = {file for folder in folders.values() for file in folder.rglob("[!.]*") if file.is_file()}
+    data = {file for file in files if file.suffix != ".py" and file.parent.name != "__pycache__"}
+    assert data == {file for folder, pattern in patterns for file in folder.glob(pattern)}
+
+
+def test_every_dependency_has_a_lower_bound():
+    lists = [PROJECT["project"]["dependencies"], *PROJECT["project"]["optional-dependencies"].values()]
+    assert [line for lines in lists for line in lines if not re.match(r"[\w-]+>=\d", line)] == []
+
+
+def test_there_is_one_opencv():
+    """Its distributions overwrite each other's files."""
+    assert len({each.name for each in metadata.distributions() if each.name.startswith("opencv")}) == 1
 
 
 def test_help_and_the_skeleton_stages_import_no_torch_beside_a_users_own_train_py(raw, tmp_path):
