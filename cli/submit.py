@@ -1,5 +1,6 @@
 """`submit`: a command with this word before it runs as Slurm jobs."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import click
 
 from ..cache import PosecastError
-from ..cache.manifest import Manifest, preparation_folder
+from ..cache.manifest import Manifest
 from ..cache.shard import fingerprint
 from ..pipeline import preparation
 from ..pipeline.stage import Machine
@@ -20,6 +21,8 @@ from .slurm.script import Array
 from .slurm.site import read_site
 from .slurm.submission import submit as submit_arrays
 from .stages import STAGE_HELP
+
+log = logging.getLogger(__name__)
 
 OWN_FLAGS = ("cache", "name", "raw", "site", "dry_run", "as_json")
 cluster = options.combine(
@@ -43,16 +46,13 @@ class Submission:
     def __init__(self, dataset: str, flags: dict[str, Any], settings: Mapping[str, Any]) -> None:
         cache, name, raw, site, self.dry_run, self.as_json = map(flags.pop, OWN_FLAGS)
         self.site = read_site(site)
-        if not (self.dry_run or client.is_installed()):
-            raise PosecastError("sbatch is not here: submit on a login node, or look with --dry-run")
+        if not self.dry_run:
+            client.require("sbatch")
         settle = preparation.plan if self.dry_run else preparation.register
-        exists = (preparation_folder(cache, dataset, name) / "manifest.json").exists()
-        before = Manifest.open(cache, dataset, name).sources if exists else {}
         self.manifest, self.stages = settle(cache, dataset, raw, name, settings, Machine())
-        self.retry = self.manifest.sources != before  # a mended archive has the fingerprints of the damaged one
 
     def send(self, stages: Sequence[str], *last: Array) -> None:
-        arrays = stage_arrays(self.manifest, self.stages, stages, self.site, self.retry)
+        arrays = stage_arrays(self.manifest, self.stages, stages, self.site)
         if arrays[-1].missing and not self.dry_run:
             _fetch_weights(self.manifest, arrays[-1].stages)
         jobs = submit_arrays(self.manifest, [*arrays, *last], self.dry_run)
@@ -70,8 +70,13 @@ def _fetch_weights(manifest: Manifest, stages: Sequence[str]) -> None:
 
     if "features" in stages and not weights.has_encoder(manifest.settings):
         network.load_encoder(manifest.settings, Machine(device="cpu"))
-    if "crop" in stages and manifest.settings["crop_source"] == "detector":
-        weights.detector_file(manifest.settings)
+    if "crop" in stages:  # it is among the image stages only if it may use the detector
+        try:
+            weights.detector_file(manifest.settings)
+        except PosecastError as error:
+            if manifest.settings["crop_source"] == "detector":
+                raise
+            log.warning("%s Only clips without a 2D skeleton need it.", error)
 
 
 def _stage_command(stage: str | None, about: str, kinds: Sequence[Any]) -> None:

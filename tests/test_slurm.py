@@ -110,11 +110,12 @@ def test_names_and_paths_reach_the_command_as_they_are(cli, downloads, tmp_path,
         (b'account = "a\\n#SBATCH -x"', "must be one line"),
         (b"[gpus]\ncpus = 2", "gpus must be a whole number"),
         (b"tasks = 0", "tasks must be at least 1"),
+        (b"""options = ['--comment="a']""", "options: no closing quotation"),
     ],
 )
-def test_a_wrong_site_file_names_its_key(cli, downloads, tmp_path, no_slurm, site, message):
+def test_a_wrong_site_file_names_its_key(cli, raw, tmp_path, no_slurm, site, message):
     write(tmp_path, {"slurm.toml": site})
-    assert message in cli("submit", "prepare", "ntu", "--raw", downloads, "--dry-run", status=2)
+    assert message in cli("submit", "prepare", "ntu", "--raw", raw, "--dry-run", status=2)
 
 
 def test_from_downloads_to_a_run_with_one_task_cancelled(real_slurm, cli, downloads, tmp_path, tiny_backbone):
@@ -155,6 +156,45 @@ def test_from_downloads_to_a_run_with_one_task_cancelled(real_slurm, cli, downlo
 def test_sbatchs_own_error_is_passed_on(real_slurm, cli, downloads, tmp_path):
     site = write(tmp_path, {"site.toml": b'partition = "nowhere"'}) / "site.toml"
     assert "invalid partition" in cli("submit", "parse", "ntu", "--raw", downloads, "--site", site, status=1).lower()
+
+
+def test_the_users_slurm_variables_outrank_nothing(real_slurm, cli, raw, tmp_path, monkeypatch):
+    site = write(tmp_path, {"site.toml": b'partition = "main"\noptions = ["--hold", "-J mine"]'}) / "site.toml"
+    words = ["submit", "parse", "ntu", "--raw", write(raw, made.ntu_files()), "--site", site, "--json"]
+    with monkeypatch.context() as patch:
+        patch.setenv("SBATCH_PARTITION", "nowhere")
+        patch.setenv("SQUEUE_STATES", "running")
+        (job,) = cli(*words)["jobs"]
+        again = sent(cli(*words))
+    slurm("scancel", job["job"])
+    assert again == {}
+
+
+def test_damaged_input_is_sent_once_for_each_download(real_slurm, cli, raw, tmp_path):
+    files = made.ntu_files() | {f"{made.TRAIN}.skeleton": b"cut"}
+    cli("parse", "ntu", "--raw", write_zip(raw / "all.zip", files), status=1)
+    site = write(tmp_path, {"site.toml": b'options = ["--hold"]'}) / "site.toml"
+    words = ["submit", "parse", "ntu", "--site", site, "--json"]
+    slurm("scancel", cli(*words)["jobs"][0]["job"])
+    assert sent(cli(*words)) == {}
+    write_zip(raw / "all.zip", files)
+    cli("select", "ntu", "--raw", raw, "--skip-damaged")  # another command scans the new download first
+    assert sent(cli(*words, "--dry-run")) == {"skeletons": [1]}
+
+
+@pytest.mark.parametrize("finishes", [False, True])
+def test_a_stage_is_requeued_only_if_it_finished_a_shard(cli, raw, cache, tmp_path, finishes):
+    cli("parse", "ntu", "--raw", write(raw, made.ntu_files()))
+    for shard in cache.rglob("*.h5"):
+        os.utime(shard, (0, 0))
+    work = f"touch {shard}" if finishes else ":"
+    stand_ins = f"squeue() {{ echo RUNNING; }}; scontrol() {{ echo $1; }}; work() {{ {work}; kill $$; exec sleep 2; }}"
+    site = write(tmp_path, {"site.toml": f'setup = "{stand_ins}"\npython = "work"'.encode()}) / "site.toml"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path))  # no Slurm
+        (job,) = cli("submit", "select", "ntu", "--site", site, "--dry-run", "--json")["jobs"]
+    done = subprocess.run(["bash", "-c", job["script"]], capture_output=True, text=True)
+    assert (done.stdout == "requeue\n", "no shard was finished" in done.stderr) == (finishes, not finishes)
 
 
 def test_a_waiting_task_keeps_its_place_when_one_before_it_is_sent_again(real_slurm, cli, downloads, tmp_path):

@@ -9,29 +9,31 @@ from ...cache.manifest import Manifest
 from ...cache.settings import flag
 from ...cache.shard import fingerprint
 from ...pipeline.stage import Stage
+from .ledger import Ledger
 from .script import Array
 from .site import Resources
 
 
 def stage_arrays(
-    manifest: Manifest, stages: Mapping[str, Stage], wanted: Sequence[str], site: Mapping[str, Resources], retry: bool
+    manifest: Manifest, stages: Mapping[str, Stage], wanted: Sequence[str], site: Mapping[str, Resources]
 ) -> list[Array]:
     """One array on CPUs, then one on GPUs for the stages that run a network, with all that `wanted` reads.
 
-    `retry` also takes the shards in which some input was damaged or gone.
+    Input that was damaged or gone is tried once with each state of the sources: a mended archive has the
+    fingerprints of the damaged one, so its shards look finished.
     """
-    done, missing = manifest.finished(wanted), dict[str, set[str]]()
+    done, tried, missing = manifest.finished(wanted), Ledger(manifest).tried(), dict[str, set[str]]()
     for name in (name for name in stages if name in done):
         shards = manifest.stages[name]["shards"].keys()
-        sound = {shard for shard, header in done[name].items() if not (retry and header.problems)}
+        sound = {shard for shard, header in done[name].items() if name in tried or not header.problems}
         missing[name] = shards - sound | shards & set().union(*(missing[earlier] for earlier in stages[name].reads))
     arrays, shards_in_order = [], list(manifest.members())
-    for kind, resources in (("skeletons", site["cpu"]), ("images", one_device(site["gpu"]))):
+    for kind, resources in (("skeletons", replace(site["cpu"], nodes=1)), ("images", one_device(site["gpu"]))):
         names = [name for name in missing if stages[name].threaded == (kind == "images")]
         arrays.append(
             Array(
                 kind=kind,
-                resources=replace(resources, nodes=1),
+                resources=resources,
                 commands=[[name, manifest.dataset, *where(manifest), "--skip-damaged"] for name in names],
                 items=shards_in_order,
                 missing=frozenset().union(*(missing[name] for name in names)),

@@ -1,25 +1,29 @@
 """Slurm's own commands. `sacct` is not among them: clusters without accounting lack it."""
 
+import os
 import re
 import shutil
 import subprocess
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ...cache import PosecastError
 
 DEFAULT_MAX_ARRAY_SIZE = 1001
+# A user's defaults would filter the queue. The others describe the job that `submit` itself may run in.
+HIDDEN_VARIABLES = ("SQUEUE_", "SCANCEL_", "SLURM_CPU", "SLURM_MEM_", "SLURM_RESTART_COUNT")
 
 
-def is_installed() -> bool:
-    return bool(shutil.which("sbatch"))
+def require(program: str) -> None:
+    if not shutil.which(program):
+        raise PosecastError(f"{program} is not here: submit on a login node, or look with --dry-run")
 
 
 def call(*words: str, timeout_s: float | None = None) -> str:
+    require(words[0])
+    env = {name: value for name, value in os.environ.items() if not name.startswith(HIDDEN_VARIABLES)}
     try:
-        done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=timeout_s)
-    except FileNotFoundError:
-        raise PosecastError(f"{words[0]} is not here: submit on a login node, or look with --dry-run") from None
+        done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=timeout_s, env=env)
     except subprocess.TimeoutExpired:
         raise PosecastError(f"{words[0]} gave no answer in {timeout_s} s") from None
     if done.returncode:
@@ -27,12 +31,15 @@ def call(*words: str, timeout_s: float | None = None) -> str:
     return done.stdout
 
 
-def sbatch(script: Path, log: str) -> str:
-    """The job's ID. Its tasks write `log`, a pattern of Slurm's, beside the script."""
+def sbatch(script: Path, options: Sequence[str], log: str) -> str:
+    """The job's ID. Its tasks write `log`, a pattern of Slurm's, beside the script.
+
+    `options` repeat the script's own, since SBATCH_* variables outrank a script but not the command line.
+    """
     if "\\" in str(script.parent):
         raise PosecastError(f"Slurm cannot name logs in {script.parent}, which holds a backslash: use another --cache")
     output = f"--output={str(script.parent).replace('%', '%%')}/{log}"
-    return call("sbatch", "--parsable", output, str(script)).split()[-1].partition(";")[0]
+    return call("sbatch", *options, "--parsable", output, str(script)).split()[-1].partition(";")[0]
 
 
 def most_tasks() -> int:
@@ -52,4 +59,5 @@ def queued(names: Collection[str], timeout_s: float | None = None) -> dict[tuple
     listing = call(
         "squeue", "-h", "--all", "--array", f"--name={','.join(names)}", "-o", "%F %K %T", timeout_s=timeout_s
     )
-    return {(job, task): state.lower() for job, task, state in map(str.split, listing.splitlines())}
+    rows = re.findall(r"^(\d+) (\d+) (\S+)$", listing, re.MULTILINE)
+    return {(job, task): state.lower() for job, task, state in rows}

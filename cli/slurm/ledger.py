@@ -9,10 +9,11 @@ from typing import Any
 from ...cache import PosecastError
 from ...cache.files import write_atomically
 from ...cache.manifest import Manifest
+from ...cache.shard import fingerprint
 from ...train.progress import is_finished
 from ...train.results import is_scored
 from . import client
-from .script import LOG, job_name
+from .script import LOG, Array, job_name
 
 STATUS_TIMEOUT_S = 10
 
@@ -24,20 +25,27 @@ class Job:
     keys: list[str]
     stages: list[str]
     tasks: dict[str, list[str]]  # the shards or run folders that each is to do
+    sources: str = ""  # their fingerprint when it was submitted
 
 
 class Ledger:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self.folder = manifest, manifest.folder / "slurm"
         self._path = self.folder / "jobs.json"
+        self._sources = fingerprint(manifest.sources)
         try:
             self.jobs = [Job(**job) for job in json.loads(self._path.read_bytes())] if self._path.exists() else []
         except (TypeError, ValueError) as error:
             raise PosecastError(f"{self._path} is damaged ({error}): delete it once its jobs have ended") from None
 
-    def add(self, job: Job) -> None:
-        self.jobs.append(job)
+    def add(self, job: str, array: Array, tasks: dict[str, list[str]]) -> None:
+        keys, stages = list(array.keys), list(array.stages)
+        self.jobs.append(Job(id=job, kind=array.kind, keys=keys, stages=stages, tasks=tasks, sources=self._sources))
         write_atomically(self._path, json.dumps([asdict(job) for job in self.jobs]).encode())
+
+    def tried(self) -> set[str]:
+        """The stages that were submitted with the sources as they are now."""
+        return {stage for job in self.jobs if job.sources == self._sources for stage in job.stages}
 
     def queued(self, timeout_s: float | None = None) -> dict[tuple[str, str], str]:
         return client.queued({job_name(self.manifest.dataset, job.kind) for job in self.jobs}, timeout_s)

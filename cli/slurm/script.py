@@ -17,7 +17,7 @@ task="${{SLURM_ARRAY_JOB_ID}}_${{SLURM_ARRAY_TASK_ID}}"
 stop() {{
     trap '' TERM
     {forward}
-    wait
+    wait{unless_stuck}
     if [ "${{SLURM_RESTART_COUNT:-0}}" -lt {requeues} ] && [ "$(squeue -h -j "$task" -o %T)" = RUNNING ]; then
         scontrol requeue "$task"
     fi
@@ -27,11 +27,21 @@ trap stop TERM
 
 posecast() {{
     {launcher}{python} -P -m posecast.cli "$@" &
-    wait $! || exit
+    wait $! && return
+    status=$?
+    # Pre-emption with a grace time signals what srun started, and not this shell.
+    [[ "$(squeue -h -j "$task" -O PreemptTime)" =~ [0-9] ]] && stop
+    exit $status
 }}
 """
+# A stage saves only whole shards, so with too short a time limit every start would be the same.
+UNLESS_STUCK = """
+    if [ -z "$(find {folder}/ -name '*.h5' -newermt "$((SECONDS + 1)) seconds ago" -print -quit)" ]; then
+        echo "not requeued, since no shard was finished: submit again, if need be with more time or cpus" >&2
+        exit 1
+    fi"""
 TORCHRUN = """\
-srun --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_ON_NODE" {python} -P -m torch.distributed.run \\
+srun --export=ALL --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_ON_NODE" {python} -P -m torch.distributed.run \\
         --nnodes={nodes} --nproc-per-node={processes} --rdzv-backend=c10d --rdzv-id="$task" \\
         --rdzv-endpoint="{host}:$((20000 + SLURM_JOB_ID % 10000))" --no-python -- \\
         """
@@ -54,12 +64,9 @@ def job_name(dataset: str, kind: str) -> str:
     return f"posecast-{dataset}-{kind}"
 
 
-def write_script(array: Array, name: str, tasks: Sequence[int], parts: int, after: Sequence[str]) -> str:
-    """No path stands in a directive, where sbatch would read it by rules of its own."""
-    wants = array.resources
-    processes = max(wants.gpus, 1)
-    directives = {
-        "job-name": name,
+def directives(wants: Resources, name: str, tasks: Sequence[int], after: Sequence[str]) -> list[list[str]]:
+    """The words of each #SBATCH line. No path stands in one, where sbatch would read it by rules of its own."""
+    values = {
         "array": _ranges(tasks) + (f"%{wants.running}" if wants.running else ""),
         "dependency": after and dependency(after),
         "partition": wants.partition,
@@ -73,8 +80,14 @@ def write_script(array: Array, name: str, tasks: Sequence[int], parts: int, afte
         "signal": f"B:TERM@{wants.warning_s}",
         "open-mode": "append",
     }
-    lines = ["#!/bin/bash", *(f"#SBATCH --{k}={shlex.quote(str(value))}" for k, value in directives.items() if value)]
-    lines += [f"#SBATCH {option}" for option in ["--requeue", *wants.options.splitlines()]]
+    own = [[f"--{key}={value}"] for key, value in values.items() if value]
+    return [*own, ["--requeue"], *wants.option_words(), [f"--job-name={name}"]]  # last, as the queue is read by it
+
+
+def write_script(array: Array, header: Sequence[Sequence[str]], parts: int, preparation: Path) -> str:
+    wants = array.resources
+    processes = max(wants.gpus, 1)
+    lines = ["#!/bin/bash", *(f"#SBATCH {shlex.join(words)}" for words in header)]
     lines += ["", f"cd {shlex.quote(str(Path.cwd()))} || exit", *wants.setup.splitlines()]
     threads = f"$(((SLURM_CPUS_ON_NODE + {processes - 1}) / {processes}))" if processes > 1 else "$SLURM_CPUS_ON_NODE"
     lines.append(f"export OMP_NUM_THREADS={threads}")
@@ -85,7 +98,10 @@ def write_script(array: Array, name: str, tasks: Sequence[int], parts: int, afte
         forward = 'scancel --signal=TERM "$task"'
     else:
         launcher, forward = "", "kill -TERM $!"
-    lines.append(RUN.format(forward=forward, requeues=wants.requeues, launcher=launcher, python=wants.python))
+    stuck = UNLESS_STUCK.format(folder=shlex.quote(str(preparation))) if array.stages else ""
+    lines.append(
+        RUN.format(forward=forward, unless_stuck=stuck, requeues=wants.requeues, launcher=launcher, python=wants.python)
+    )
     share = "" if array.kind == "train" else f' --part "$SLURM_ARRAY_TASK_ID/{parts}"'
     share += ' --jobs "$SLURM_CPUS_ON_NODE"' if array.stages else ""
     return "\n".join([*lines, *(f"posecast {shlex.join(words)}{share}" for words in array.commands), ""])

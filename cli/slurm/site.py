@@ -33,6 +33,12 @@ class Resources(Settings):
     setup: str = setting("", "Shell lines to run first.")
     python: str = setting(shlex.quote(sys.executable), "Shell words that start Python.")
 
+    def option_words(self) -> list[list[str]]:
+        try:
+            return [words for line in self.options.splitlines() if (words := shlex.split(line, comments=True))]
+        except ValueError as error:
+            raise SettingsError(f"options: {str(error).lower()}") from None
+
 
 def read_site(path: Path | None) -> dict[str, Resources]:
     """The resources for each kind of job. Keys outside a table apply to all, but `gpus` not to CPU jobs."""
@@ -60,4 +66,6 @@ def _checked(values: dict[str, Any]) -> Resources:
             values[key] = "\n".join(map(str, value)) if isinstance(value, list) else value
         elif isinstance(value, str) and not value.isprintable():
             raise SettingsError(f"{key} must be one line")
-    return Resources(**values)
+    resources = Resources(**values)
+    resources.option_words()
+    return resources

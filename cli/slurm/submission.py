@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence, Set
 from contextlib import nullcontext
+from itertools import chain
 from typing import Any
 
 from ...cache import PosecastError
@@ -10,8 +11,8 @@ from ...cache.files import locked, write_atomically
 from ...cache.manifest import Manifest
 from ...cache.parts import take_part
 from . import client
-from .ledger import Job, Ledger
-from .script import LOG, Array, dependency, job_name, write_script
+from .ledger import Ledger
+from .script import LOG, Array, dependency, directives, job_name, write_script
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +36,22 @@ def submit(manifest: Manifest, arrays: Sequence[Array], dry_run: bool) -> list[d
             if same:
                 log.info("%s: %d tasks are queued already", array.kind, len(same))
             waiting = [f"{job.id}_{task}" for job, task in same if states[job.id, task] == "pending"]
-            if sent and waiting and not dry_run:  # they keep their place in the queue
-                client.call("scontrol", "update", f"JobId={','.join(waiting)}", f"Dependency={dependency(after)}")
+            if sent and waiting and not dry_run:
+                _delay(waiting, after)
             left = array.missing.difference(*(job.tasks[task] for job, task in same))
             if left:
                 sent.append(_send(ledger, array, left, min(array.resources.tasks, most), after, dry_run))
                 after.append(sent[-1]["job"])
             after += [job.id for job, _ in same]
     return sent
+
+
+def _delay(tasks: Sequence[str], after: Sequence[str]) -> None:
+    """They keep their place in the queue. One that has started meanwhile is refused, which must not stop the rest."""
+    try:
+        client.call("scontrol", "update", f"JobId={','.join(tasks)}", f"Dependency={dependency(after)}")
+    except PosecastError as error:
+        log.warning("%s\nIf these tasks fail for want of their input, submit again.", error)
 
 
 def _send(
@@ -52,13 +61,14 @@ def _send(
     parts = min(most, len(array.items))
     shares = {number: take_part(array.items, f"{number}/{parts}") for number in range(1, parts + 1)}
     tasks = {number: items for number, items in shares.items() if not left.isdisjoint(items)}
-    script = write_script(array, job_name(ledger.manifest.dataset, array.kind), list(tasks), parts, after)
+    header = directives(array.resources, job_name(ledger.manifest.dataset, array.kind), list(tasks), after)
+    script = write_script(array, header, parts, ledger.manifest.folder)
     job = f"{array.kind.upper()}_JOB"
     if not dry_run:
         path = ledger.folder / f"{len(ledger.jobs) + 1:03d}-{array.kind}.sh"
         write_atomically(path, script.encode(errors="surrogateescape"))
-        job = client.sbatch(path, LOG.format(kind=array.kind, job="%A", task="%a"))
+        job = client.sbatch(path, [*chain(*header)], LOG.format(kind=array.kind, job="%A", task="%a"))
         given = {str(number): items for number, items in tasks.items()}
-        ledger.add(Job(id=job, kind=array.kind, keys=list(array.keys), stages=list(array.stages), tasks=given))
+        ledger.add(job, array, given)
         log.info("%s: submitted %d of %d parts as job %s, from %s", array.kind, len(tasks), parts, job, path)
     return {"kind": array.kind, "job": job, "tasks": list(tasks), "script": script}
