@@ -54,7 +54,7 @@ def to_onnx(module: Standalone) -> bytes:
     inputs |= {"features": torch.zeros(2, run.image_size)} if run.uses_images else {}
     about = {"joints": json.dumps(run.skeleton.joints), "units": "mm", "fps": str(run.fps)}
     about |= {"encoder": json.dumps(run.encoder)} if run.uses_images else {}
-    batched = [{0: torch.export.Dim("batch")}] * len(inputs)
+    batched = [{0: "batch"}] * len(inputs)
     return export_onnx(module, inputs, about, output_names=["future"], dynamic_shapes=batched)
 
 

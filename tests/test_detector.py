@@ -150,4 +150,4 @@ def test_pickled_code_in_a_checkpoint_is_not_run(cli, tiny_backbone, tmp_path):
 
 def test_a_missing_extra_says_how_to_install_it(cli, tiny_backbone, monkeypatch):
     monkeypatch.setitem(sys.modules, "ultralytics.nn.tasks", None)
-    assert "[yolo]" in cli("fetch", "pku", *tiny_backbone, status=1)
+    assert "pip install ultralytics-opencv-headless" in cli("fetch", "pku", *tiny_backbone, status=1)

@@ -1,12 +1,21 @@
 """Learning curves for TensorBoard, if that is installed."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 CURVES = ("train_loss", "val_loss", "val_mpjpe", "learning_rate")
+
+
+@cache
+def _is_installed() -> bool:
+    if not (found := bool(find_spec("tensorboard"))):
+        logging.getLogger(__name__).info("for curves in TensorBoard too, run `pip install tensorboard`")
+    return found
 
 
 @contextmanager
@@ -15,7 +24,7 @@ def tensorboard(folder: Path | None) -> Iterator[Callable[[dict[str, Any]], None
     writers: list[Any] = []
 
     def add(row: dict[str, Any]) -> None:
-        if folder and not writers and find_spec("tensorboard"):
+        if folder and not writers and _is_installed():
             from torch.utils.tensorboard import SummaryWriter
 
             # Later rows are of a job that was killed before it saved.

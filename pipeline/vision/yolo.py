@@ -97,7 +97,7 @@ def import_ultralytics() -> Any:
             import ultralytics.nn.tasks
         except ImportError as error:
             raise PosecastError(
-                f"the detector needs the extra [yolo] ({error}): run `pip install ultralytics-opencv-headless`, "
+                f"the detector needs the extra yolo ({error}): run `pip install ultralytics-opencv-headless` (AGPL), "
                 "or do without it with --crop-source projection"
             ) from None
     return ultralytics
