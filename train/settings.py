@@ -9,7 +9,7 @@ from ..cache.settings import Settings, flag, setting
 from .models import MODELS, ZERO_VELOCITY, model_class
 
 GATE_OPTIONS = ("iaa", "iaa_layers", "control")
-SHAPE_OPTIONS = ("iaa", "width", "blocks", "coefficients", "residual", "fuse_images")
+MODEL_OPTIONS = ("iaa", "width", "blocks", "coefficients", "residual", "fuse_images", "nearness")
 LENGTH_OPTIONS = ("epochs", "steps")  # the only ones that may change when a run is resumed
 PRECISIONS = ("auto", "float32", "bfloat16")
 BEST_MODEL, GATED_MODEL = "joint-mixer", "traj-gcn"  # the defaults without and with --iaa
@@ -44,10 +44,11 @@ class TrainSettings(Settings):
     range_output: bool = setting(
         False, "For msr-gcn: multiply its output by half the data's range, as published, and learn far slower."
     )
+    nearness: float = setting(1.0, f"For {BEST_MODEL}: its loss weighs frame k by 1 / k to this power.", high=4)
     dropout: float = setting(0.2, "Share of activations dropped in training.", high=0.99)
     batch_size: int | None = setting(
         None,
-        "Windows in a step.  [default: 256 for joint-mixer; else 64 on a CPU, and on a GPU 256, or 2048 for ntu]",
+        "Windows in a step.  [default: 128 for joint-mixer; else 64 on a CPU, and on a GPU 256, or 2048 for ntu]",
         low=2,
     )
     learning_rate: float = setting(1e-3, "Adam's first rate.")
@@ -96,7 +97,7 @@ def choose_settings(dataset: str, prepared: Mapping[str, Any], given: Mapping[st
     if asked.model == ZERO_VELOCITY:
         raise SettingsError(f"{ZERO_VELOCITY} has nothing to train: `posecast evaluate --model {ZERO_VELOCITY}`")
     kind = model_class(asked.model)
-    for option in SHAPE_OPTIONS:
+    for option in MODEL_OPTIONS:
         if option not in kind.options and getattr(asked, option) != defaults[option]:
             raise SettingsError(f"{asked.model} has no {flag(option)}")
     for option in GATE_OPTIONS:

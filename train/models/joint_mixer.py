@@ -69,8 +69,8 @@ class Fusion(nn.Module):
 
 
 class JointMixer(Model):
-    options = ("width", "blocks", "coefficients", "fuse_images")
-    batch_size = 256
+    options = ("width", "blocks", "coefficients", "fuse_images", "nearness")
+    batch_size = 128
     decoupled_decay = True
     frames: Tensor
     curves: Tensor
@@ -82,7 +82,7 @@ class JointMixer(Model):
         super().__init__(settings, skeleton)
         joints, width = len(skeleton.joints), settings.width or WIDTH
         ages = [age for age in range(self.observed) if age <= RECENT or (age - RECENT) % STRIDE == 0]
-        steps, nearness = len(ages) - 1, 1 / torch.arange(1, self.future + 1)
+        steps, nearness = len(ages) - 1, torch.arange(1.0, self.future + 1) ** -settings.nearness
         curves = _curves(self.future, settings.coefficients or CURVES)
         self.register_buffer("frames", self.observed - 1 - torch.tensor(ages[::-1]), persistent=False)
         self.register_buffer("curves", curves, persistent=False)
@@ -103,10 +103,11 @@ class JointMixer(Model):
 
     @staticmethod
     def defaults(dataset: str) -> dict[str, Any]:
-        recipe = {"schedule": "cycle", "learning_rate": 5e-3, "weight_decay": 0.05, "dropout": 0.3, "average": 0.1}
-        if dataset == "h36m":
-            return recipe | {"augment": "mirror+turn+resize+tempo+reverse", "observed": 50, "epochs": 30, "dropout": 0.1}
-        return recipe | {"augment": "mirror+turn+resize+stretch+tempo", "epochs": 30}
+        recipe = {"schedule": "cycle", "weight_decay": 0.05, "average": 0.1, "augment": "mirror+turn+resize+tempo"}
+        if dataset == "h36m":  # long takes with little noise, and the same bones throughout
+            own = {"observed": 50, "width": 96, "nearness": 1.4, "dropout": 0.2, "learning_rate": 4e-3, "epochs": 10}
+            return recipe | own | {"augment": f"{recipe['augment']}+reverse"}
+        return recipe | {"augment": f"{recipe['augment']}+stretch", "dropout": 0.3, "learning_rate": 5e-3, "epochs": 20}
 
     def calibrate(self, batches: Iterable[Tensor]) -> None:
         """Neighbouring steps are nearly alike, so each is replaced by what the later ones do not tell of it."""

@@ -18,7 +18,7 @@ def distances(forecast: Tensor, truth: Tensor) -> Tensor:
 class Model(nn.Module):
     """Subclasses implement `forward`, and `loss` if they are trained on more than the forecast."""
 
-    options: ClassVar[tuple[str, ...]] = ()  # those of `settings.SHAPE_OPTIONS` that it has
+    options: ClassVar[tuple[str, ...]] = ()  # those of `settings.MODEL_OPTIONS` that it has
     batch_size: ClassVar[int | None] = None  # its default on any hardware, if it has one
     decoupled_decay: ClassVar[bool] = False  # AdamW on its matrices, in place of an L2 penalty on everything
     clip_norm: ClassVar[float | None] = None  # of the gradient
