@@ -1,4 +1,4 @@
-"""The `controls-demo` recipe on the demo's people, and on the same people with a chair that tells nothing."""
+"""The gate and the fusion on the demo's people, and on the same people with a chair that tells nothing."""
 
 import subprocess
 from pathlib import Path
@@ -16,13 +16,10 @@ def main(out: Path) -> None:
     for name, telling in {"telling": True, "idle": False}.items():
         folder = out / name
         write_downloads(folder / "downloads", telling)
-        sweep = [
-            "sweep",
-            "controls-demo",
-            *as_flags({"raw": folder / "downloads", "cache": folder, "out": folder / "runs"}),
-        ]
-        subprocess.run([*POSECAST, *sweep], check=True, stderr=subprocess.DEVNULL)
-        subprocess.run([*POSECAST, "report", folder / "runs", "--out", folder / "report"], check=True)
+        for recipe in ("controls-demo", "fusion-demo"):
+            places = as_flags({"raw": folder / "downloads", "cache": folder, "out": folder / recipe})
+            subprocess.run([*POSECAST, "sweep", recipe, *places], check=True, stderr=subprocess.DEVNULL)
+            subprocess.run([*POSECAST, "report", folder / recipe, "--out", folder / f"{recipe}-report"], check=True)
 
 
 if __name__ == "__main__":

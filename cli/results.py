@@ -87,7 +87,7 @@ def export() -> None:
 @click.argument("run", type=options.FOLDER)
 @click.option("--out", type=FILE, help="The file to write.  [default: RUN/model.onnx]")
 def onnx(run: Path, out: Path | None) -> None:
-    """A model that onnxruntime runs alone: `observed` poses, and `features` if it has a gate, to `future` poses."""
+    """A model that onnxruntime runs alone: `observed` poses, and `features` if it uses them, to `future` poses."""
     from ..forecast.standalone import converted
     from ..train.run import Run
 

@@ -35,7 +35,7 @@ device = options.combine(
     ),
 )
 scored_windows = options.combine(
-    click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True),
+    click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True, help="The split to score."),
     click.option(
         "--protocol",
         type=click.Choice(PROTOCOLS),
@@ -64,16 +64,19 @@ sweep_options = options.combine(
 )
 
 
-@click.command(epilog="Example: posecast train ntu --model msr-gcn --iaa p1 --out runs/gated")
+@click.command(epilog="Example: posecast train ntu --out runs/first")
 @options.combine(options.preparation, run_options, options.partial)
 def train(dataset: str, cache: Path, out: Path, recipe: str | None, **flags: Any) -> None:
-    """Train a forecaster, or resume one. On h36m each model's published recipe replaces the defaults."""
+    """Train a forecaster, or resume one.
+
+    On h36m each model's own recipe replaces these defaults. The settings in force are printed first.
+    """
     from ..train.start import train
 
     train(cache, dataset, out, **recipe_settings(recipe, "train", dataset) | options.given(flags))
 
 
-@click.command(epilog="Example: posecast evaluate ntu --run runs/gated --split val")
+@click.command(epilog="Example: posecast evaluate ntu --run runs/first --split val")
 @options.preparation
 @click.option("--run", type=options.FOLDER, help="The run to score.")
 @click.option("--model", type=click.Choice([ZERO_VELOCITY]), help="Score the baseline alone.")
@@ -111,8 +114,9 @@ def sweep(
 ) -> None:
     """Train and score each point of a grid, and give the mean and deviation over seeds.
 
-    RECIPE is a TOML file, paper-ntu, paper-pku, controls, controls-demo, irb-short, irb-long or irb-width. With
-    --raw the data is prepared first, by the recipe's [prepare]. A flag for a setting of the grid narrows it.
+    RECIPE is a TOML file, paper-ntu, paper-pku, controls, controls-demo, fusion-demo, irb-short, irb-long or
+    irb-width. With --raw the data is prepared first, by the recipe's [prepare]. A flag for a setting of the grid
+    narrows it.
     """
     from ..train.sweep import collect, run_points
 

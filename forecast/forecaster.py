@@ -36,7 +36,9 @@ class Forecast:
     def radius(self, coverage: float = COVERAGE) -> Array:
         """In mm, for each frame and joint of `future`: the joint stays that near in this share of forecasts."""
         if not self._radius:
-            raise PosecastError("this run has no radius yet: its `posecast train` command, run again, calibrates one")
+            raise PosecastError(
+                "this run has no radius: its `posecast train` command, run again, makes one or says why not"
+            )
         forecast = torch.from_numpy(self.future - self._anchors[:, -1:])
         return (
             self._radius(torch.from_numpy(self._observed), forecast, coverage).numpy().reshape(self.future.shape[:-1])

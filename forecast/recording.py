@@ -53,20 +53,23 @@ def forecast_file(run: Run, path: Path, video: Path | None, frame: int | None, m
     if len(whole := positions[~np.isnan(positions).any(axis=(1, 2))]):
         sizes = run.skeleton.bone_lengths(whole).sum(axis=-1)
         Body(run).require_millimetres(whole[[np.argsort(sizes)[len(sizes) // 2]]])
-    frames, features = _usable_frames(made, module.model.observed, frame, path), None
+    frames = _usable_frames(made, run.observed, frame, path)
+    seen, features = frames[:0], np.empty((0, run.image_size))
     if run.needs_images or (run.uses_images and video):
-        frames, features = _encode(run, dataset, clip, frames, machine)
+        seen, features = _encode(run, dataset, clip, frames, machine)
+    frames = seen if run.needs_images else frames
     accelerate(module.model, torch.device("cpu"), len(frames), "float32")
     futures = np.empty((len(frames), run.future, *positions.shape[1:]), np.float32)
-    radius, radii = run.radii().get(POSE if features is None else IMAGE), np.empty(futures.shape[:-1], np.float32)
-    for first in range(0, len(frames), BATCH["cpu"]):
-        chunk = slice(first, first + BATCH["cpu"])
-        observed = torch.from_numpy(positions[frames[chunk, None] + np.arange(1 - module.model.observed, 1)])
-        futures[chunk] = forecast = module(
-            observed, None if features is None else torch.from_numpy(features[chunk]).float()
-        )
-        if radius:
-            radii[chunk] = radius(observed, forecast)
+    radius, radii = run.radii(), np.empty(futures.shape[:-1], np.float32)
+    for kind, rows in {IMAGE: np.isin(frames, seen), POSE: ~np.isin(frames, seen)}.items():
+        for first in range(0, rows.sum(), BATCH["cpu"]):
+            chunk = slice(first, first + BATCH["cpu"])
+            own = np.flatnonzero(rows)[chunk]
+            observed = torch.from_numpy(positions[frames[own, None] + np.arange(1 - run.observed, 1)])
+            forecast = module(observed, torch.from_numpy(features[chunk]).float() if kind == IMAGE else None)
+            futures[own] = forecast
+            if radius:
+                radii[own] = radius[kind](observed, forecast)
     return Forecasts(dataset, files.get("video"), positions, frames, futures, radii if radius else None)
 
 
@@ -121,6 +124,8 @@ def _encode(run: Run, dataset: Dataset, clip: Clip, frames: Array, machine: Mach
         once(lambda: load_detector(run.preparation, machine)) if crop.crop_source in ("detector", "auto") else None
     )
     placed = place_crops(clip, frames.astype("<i4"), dataset, crop, detector)
+    if not len(placed["frame"]) and not run.needs_images:
+        return frames[:0], np.empty((0, run.image_size))
     if not len(placed["frame"]):
         raise PosecastError(f"{clip.files['skeleton']} does not tell where in its video the person is")
     with open_video(clip.files["video"], int(placed["length"][0]), dataset) as video:

@@ -14,6 +14,7 @@ from posecast.pipeline.synthetic.people import Stance, lower_oneself
 from posecast.pipeline.vision.writing import video_bytes
 
 TRAIN, TRAIN_2, VAL, TEST = (f"S001C001P00{performer}R001A001" for performer in (1, 2, 6, 3))
+MORE_VAL = [VAL.replace("A001", f"A00{action}") for action in range(2, 6)]  # with VAL, enough for a radius
 ACTOR = 72057594037931101
 JOINTS = kinect.recorded().joints
 
@@ -104,6 +105,13 @@ def write_7z(path, files):
 def ntu_files(clips=(TRAIN, TRAIN_2, VAL, TEST), frames=50, videos=False):
     files = {f"{clip}.skeleton": ntu_text(walk(frames, 10 + number)) for number, clip in enumerate(clips)}
     return files | {f"{clip}_rgb.avi": numbered_video(frames) for clip in clips if videos}
+
+
+def h36m_files():
+    random = np.random.default_rng(0)
+    takes = {"S1/walking_1": 150, "S11/walking_1": 150, "S5/walking_1": 340, "S5/walking_2": 350, "S5/eating_1": 340}
+    takes |= {"S5/smoking_1": 400, "S5/smoking_2": 400}
+    return {f"{name}.txt": rows_text(random.normal(0, 0.01, (n, 99)).cumsum(axis=0), ",") for name, n in takes.items()}
 
 
 def stored(cache, dataset="ntu", name="default"):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from made import walk, write
 
-from posecast.cache import Windows
+from posecast.cache import Skeleton, Windows
 from posecast.pipeline.datasets import kinect
 from posecast.train.augment import Augmenter
 from posecast.train.average import Average
@@ -104,3 +104,8 @@ def test_a_cycle_rises_for_a_twentieth_and_falls_to_its_last_step():
 
     assert rates(epochs=10) == rates(steps=100)
     assert [rates(epochs=10)[step] for step in (0, 4, 52, 99)] == pytest.approx([0.1, 0.9, 0.5, 0.5 / 95])
+
+
+def test_wide_shoulders_are_not_taken_for_the_vertical():
+    skeleton = Skeleton(joints=["chest", "head", "l", "r"], parents=[-1, 0, 0, 0], root="chest", pairs=[["l", "r"]])
+    assert body_axes(skeleton, torch.tensor([[[0.0, 0, 0], [0, 200, 20], [400, 0, 0], [-400, 0, 0]]])) == (1, 0)

@@ -1,5 +1,7 @@
 """The radius, and an image that cannot hurt."""
 
+import shutil
+
 import made
 import numpy as np
 import pytest
@@ -8,7 +10,6 @@ from made import walk, write
 
 from posecast.cache import PosecastError, Windows
 from posecast.forecast import Forecaster
-from posecast.train.calibration import is_gain
 from posecast.train.radius import COVERAGES, Radius
 from posecast.train.run import Run
 
@@ -40,13 +41,6 @@ def test_with_nothing_to_go_by_the_radius_is_the_errors_quantile():
     assert Radius.fit(still, still, truth)(still[:1], still[:1]).item() == pytest.approx(90, abs=0.02)
 
 
-def test_a_gain_must_be_sure_over_clips():
-    gains = torch.tensor([5.0, 5.0, 5.0, 5.0, -4.0, -4.0]).repeat_interleave(50)
-    assert is_gain(gains, np.arange(300))
-    assert not is_gain(gains, np.arange(300) // 100)
-    assert not is_gain(gains.abs(), np.zeros(300))
-
-
 @pytest.fixture
 def prepared(cli, raw, encoder):
     """People stand for 12 frames and then leave, to the left if the room is dark and else to the right."""
@@ -59,7 +53,7 @@ def prepared(cli, raw, encoder):
     cli("prepare", "ntu", "--raw", write(raw, files), "--future", "4")
 
 
-def test_one_run_forecasts_with_and_without_its_image(prepared, cli, raw, cache, tmp_path):
+def test_one_run_forecasts_with_and_without_its_image(prepared, cli, raw, cache, tmp_path, encoder, monkeypatch):
     run = tmp_path / "run"
     assert "it helps" in cli(
         "train", "ntu", "--out", run, *SMALL, "--fuse-images", "--augment", "none", "--epochs", "60"
@@ -81,6 +75,15 @@ def test_one_run_forecasts_with_and_without_its_image(prepared, cli, raw, cache,
     np.testing.assert_array_equal(stream.latest.radius(0.99), blind.radius(0.99))
     assert stream.push(None) is stream.latest is None
 
+    file = raw / "S001C001P003R001A001.skeleton"
+    monkeypatch.setattr("posecast.forecast.camera.run_encoder", lambda *_: encoder)
+    for folder, expected in {"seeing": seeing, "blind": blind}.items():
+        cli("predict", run, file, "--frame", "11", "--out", tmp_path / folder)
+        np.testing.assert_allclose(
+            np.load(next((tmp_path / folder).glob("*.npz")))["radius"][0], expected.radius(), rtol=0.05
+        )
+        file = shutil.copy(file, tmp_path / f"{folder}.skeleton")  # away from its video
+
     cli("prepare", "ntu", "--name", "bare", "--raw", raw, "--no-images")
     bare = cli("evaluate", "ntu", "--name", "bare", "--run", run, "--no-with-features", "--json")
     assert bare["mpjpe"] == pytest.approx(scores["without_image"]["mpjpe"])
@@ -90,18 +93,21 @@ def test_an_image_that_does_not_help_is_ignored(prepared, cli, tmp_path):
     flags = ["--fuse-images", "--control", "shuffled-images", "--epochs", "20"]
     assert "will ignore images" in cli("train", "ntu", "--out", tmp_path, *SMALL, *flags)
     scores = cli("evaluate", "ntu", "--run", tmp_path, "--json")
-    assert scores["mpjpe"] == scores["without_image"]["mpjpe"]
+    assert not scores["uses_images"]
+    assert scores["mpjpe"] == pytest.approx(scores["zero_velocity"]["mpjpe"], rel=0.02)
 
 
 def test_a_radius_belongs_to_its_weights_and_train_makes_a_missing_one(cli, raw, cache, tmp_path):
     cli("prepare", "ntu", "--raw", write(raw, made.ntu_files(frames=81)))
+    assert "gets no radius" in cli("train", "ntu", "--out", tmp_path / "few", *SMALL, "--steps", "1")
+    cli("prepare", "ntu", "--raw", write(raw, made.ntu_files(made.MORE_VAL)))
     run, poses = tmp_path / "run", walk(12) * 1000
     cli("train", "ntu", "--out", run, *SMALL, "--epochs", "1", "--keep", "last")
     earlier = (run / "radius.safetensors").read_bytes()
     cli("train", "ntu", "--out", run, "--epochs", "2")
     (run / "radius.safetensors").write_bytes(earlier)
     assert cli("evaluate", "ntu", "--run", run, "--json")["radius"] is None
-    with pytest.raises(PosecastError, match="no radius yet"):
+    with pytest.raises(PosecastError, match="has no radius"):
         Forecaster.load(run).forecast(poses).radius()
 
     assert "nothing to do" in cli("train", "ntu", "--out", run)

@@ -2,10 +2,13 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import made
 import numpy as np
+import pytest
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -47,3 +50,41 @@ def test_the_site_file_and_the_commands_for_clusters(cli, tmp_path, monkeypatch,
     assert "nothing to submit" in said[0]
     assert all("--time=24:00:00" in script for script in said[2:])
     assert "--array=1-16" in said[3]
+
+
+SHORTER = {"train": "--steps 1 --blocks 1", "sweep": "--steps 1 --blocks 1 --part 1/99"}
+# A page's other examples are run by the tests above, and by those of forecasts and of torchrun.
+WALKED = ["../README.md", "datasets.md", "training.md", "reports.md", "papers.md"]
+
+
+def test_every_page_with_examples_is_run():
+    with_examples = {page.name for page in DOCS.glob("*.md") if blocks(page.name, "(?:sh|python)")}
+    assert with_examples <= {*WALKED, "shards.md", "own-data.md", "clusters.md", "forecasting.md"}
+
+
+@pytest.mark.parametrize("page", WALKED)
+def test_the_commands_on_a_page_run_in_their_order(page, cli, cache, tmp_path, monkeypatch, encoder):
+    """On tiny downloads and for one step. Of a make target, only its recipe is looked up."""
+    second = {name.replace("A001", "A002"): content for name, content in made.ntu_files(videos=True).items()}
+    files = made.ntu_files(videos=True) | second  # shuffled images need two clips in each split
+    made.write(tmp_path / "downloads", files)
+    for part, suffix in {
+        "skeletons_s001_to_s017": "1.skeleton",
+        "skeletons_s018_to_s032": "2.skeleton",
+        "rgb_s001": "avi",
+    }.items():
+        made.write_zip(tmp_path / f"nturgbd_{part}.zip", {name: files[name] for name in files if name.endswith(suffix)})
+    made.write_zip(tmp_path / "h3.6m.zip", made.h36m_files())
+    made.write(tmp_path, {"grid.toml": blocks("reports.md", "toml")[0].encode()})
+    monkeypatch.chdir(tmp_path)
+    if page in WALKED[2:4]:
+        cli("prepare", "ntu", "--raw", "downloads")
+        shutil.copytree(cache, "demo/shards")
+    lines = [shlex.split(line.partition("&&")[0], comments=True) for line in "".join(blocks(page, "sh")).splitlines()]
+    assert lines
+    for program, *words in lines:
+        if program == "make":
+            subprocess.run(["make", "--dry-run", *words], cwd=DOCS.parent, check=True, capture_output=True)
+        elif program != "pip":
+            assert program == "posecast"
+            cli(*words, *SHORTER.get(words[0], "").split())

@@ -55,6 +55,7 @@ def home(tmp_path_factory, tiny_backbone):
     folder = tmp_path_factory.mktemp("forecast")
     images = np.random.default_rng(0).integers(0, 255, (50, 9, 16, 3), np.uint8).repeat(60, 1).repeat(60, 2)
     files = made.ntu_files(videos=True) | {f"{TEST}_rgb.avi": made.video_bytes(images)}
+    files |= made.ntu_files(made.MORE_VAL)
     train = ["train", "ntu", "--cache", folder, *SMALL, "--out"]
     run_commands(
         ["prepare", "ntu", "--cache", folder, "--raw", write(folder / "raw", files), *tiny_backbone],
@@ -326,4 +327,4 @@ def test_the_examples_in_the_docs_run(home, cli, tmp_path, monkeypatch):
     for code in blocks("forecasting.md", "python"):
         exec(code, given)
         shapes.append(np.shape(given["future"]))
-    assert shapes == [(30, 22, 3), (), (1, 30, 22, 3)]
+    assert shapes == [(30, 22, 3), (30, 22, 3), (), (1, 30, 22, 3)]

@@ -9,12 +9,7 @@ from posecast.train.protocols import draw_frames
 
 @pytest.fixture
 def prepared(cli, raw):
-    random = np.random.default_rng(0)
-    takes = {"S1/walking_1": 150, "S11/walking_1": 150, "S5/walking_1": 340, "S5/walking_2": 350, "S5/eating_1": 340}
-    takes |= {"S5/smoking_1": 400, "S5/smoking_2": 400}
-    for name, rows in takes.items():
-        write(raw, {f"{name}.txt": made.rows_text(random.normal(0, 0.01, (rows, 99)).cumsum(axis=0), ",")})
-    cli("prepare", "h36m", "--raw", raw)
+    cli("prepare", "h36m", "--raw", write(raw, made.h36m_files()))
 
 
 def test_forward_kinematics_by_hand():

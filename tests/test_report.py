@@ -11,8 +11,9 @@ from made import walk, write
 
 from posecast.cache.manifest import Manifest
 from posecast.train.evaluate import Scorer
+from posecast.train.paired import paired
 from posecast.train.report.comparison import compare, find_runs
-from posecast.train.report.differences import differences, paired, verdicts
+from posecast.train.report.differences import differences, verdicts
 from posecast.train.report.tables import Table
 
 SMALL = ["--model", "traj-gcn", "--width", "8", "--blocks", "1", "--steps", "2"]

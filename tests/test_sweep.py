@@ -95,3 +95,11 @@ def test_a_trial_with_a_tiny_budget_does_not_pass_for_the_whole(sweep, cli, tmp_
     words = ["sweep", tmp_path / "grid.toml", "--out", tmp_path / "runs", "--epochs", "2"]
     assert "started with --width 8" in cli(*words, status=2)
     assert cli(*words, *TINY[2:], "--json")["runs"][0]["epochs"] == 2
+
+
+def test_the_fusion_has_one_control_and_a_started_run_keeps_its_model(sweep, cache, tmp_path):
+    plan, _ = read_sweep("fusion-demo", None, None)
+    names = [point.variant for point in plan.points(Manifest.open(cache, "ntu"), tmp_path, {"seed": 0})]
+    assert names == ["fuse_images=False", "fuse_images=True", "fuse_images=True,control=shuffled-images"]
+    sweep(b"seed = [0]", "--model", "traj-gcn")
+    assert sweep(b"seed = [0]", "--table", "--json")["runs"][0]["scores"]["model"] == "traj-gcn"

@@ -1,5 +1,6 @@
-"""Random variations of training windows, for any model. Each is a window that could have been recorded."""
+"""Random variations of training windows, for any model."""
 
+import logging
 import math
 
 import numpy as np
@@ -9,6 +10,8 @@ from torch import Tensor
 from .batches import Batch, Batches
 from .models.mirror import body_axes, twins
 from .settings import TrainSettings
+
+log = logging.getLogger(__name__)
 
 TURN_DEGREES = 30  # about the vertical, either way
 RESIZE = 0.1  # of the whole body
@@ -27,6 +30,7 @@ class Augmenter:
         self._up, self._across = body_axes(
             skeleton, batches.poses(batches.spaced(4096))[:, self._window.observed - 1].cpu()
         )
+        log.info("augmenting with %s as the vertical and %s across the body", "xyz"[self._up], "xyz"[self._across])
         self._twins = torch.tensor(twins(skeleton))
         if not skeleton.pairs:  # a left hand would pass for a right one
             self._kinds -= {"mirror"}
@@ -47,8 +51,9 @@ class Augmenter:
         poses = batches.poses(numbers, self._times(numbers) if self._kinds & {"tempo", "reverse"} else None)
         mirrored = (torch.rand(size, 1, 1) < 0.5) & ("mirror" in self._kinds)
         joints, axes = map(batches.upload, (self._of_joints(mirrored), self._of_axes(mirrored)))
-        both = (joints[:, :, None, :, None] * axes[:, None, :, None, :]).flatten(3).flatten(1, 2)
-        poses = (poses.flatten(2) @ both.mT).view_as(poses)
+        by_joint = poses.transpose(1, 2).contiguous()  # one large product for each window, not one for each frame
+        varied = (joints @ by_joint.flatten(2)).view(size, -1, 3) @ axes.mT
+        poses = varied.view_as(by_joint).transpose(1, 2).contiguous()
         return batches.windows.skeleton.centre(poses, self._window.observed - 1), batches.images(numbers)
 
     def _times(self, numbers: Tensor) -> Tensor:

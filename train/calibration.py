@@ -4,20 +4,18 @@ import logging
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..cache import Windows
 from ..cache.manifest import Manifest
-from ..cache.shard import Array
 from .evaluate import Scorer
 from .models.model import distances
+from .paired import LEAST_CLIPS, paired, units_of
 from .radius import Radius
 from .run import IMAGE, POSE, Run
 
 log = logging.getLogger(__name__)
 
 MOST_WINDOWS = 2048  # neighbours overlap, so more would add little
-SURE = 2  # standard errors
 
 
 def calibrate(run: Run, manifest: Manifest, windows: Windows, device: torch.device, precision: str) -> None:
@@ -26,17 +24,23 @@ def calibrate(run: Run, manifest: Manifest, windows: Windows, device: torch.devi
         windows = Windows.of(
             manifest, "val", observed=run.observed, future=run.future, with_features=windows.with_features, partial=True
         )
-        if not len(windows):
-            return
     numbers = np.linspace(0, len(windows) - 1, min(len(windows), MOST_WINDOWS)).astype(int)
     scorer = Scorer(manifest, windows, numbers, device, precision)
+    units = units_of(scorer)[1] if len(windows) else numbers
+    if len(set(units)) < LEAST_CLIPS:
+        lacks = "gets no radius" + " and will ignore images" * run.settings.fuse_images
+        log.warning(
+            "this run %s: that takes %d validation clips of %d frames", lacks, LEAST_CLIPS, run.observed + run.future
+        )
+        return
     model, radii, errors = scorer.model(run), {}, {}
     for kind in [POSE] * (not run.needs_images) + [IMAGE] * bool(run.image_size):
         parts = zip(*scorer.forecasts(model, scorer.batches(run if kind == IMAGE else None)), strict=True)
         observed, forecast, truth = (torch.cat(part).cpu() for part in parts)
         radii[kind], errors[kind] = Radius.fit(observed, forecast, truth), distances(forecast, truth).mean(dim=(1, 2))
     if len(radii) == 2:
-        helps = is_gain(errors[POSE] - errors[IMAGE], windows.index["clip"][numbers])
+        interval = paired([errors[IMAGE].numpy()], [errors[POSE].numpy()], units, np.ones(len(units)))[1]
+        helps = interval and interval[1] < 0
         log.info(
             "validation error %.2f mm with the image and %.2f without: %s",
             *(errors[kind].mean() for kind in (IMAGE, POSE)),
@@ -45,9 +49,3 @@ def calibrate(run: Run, manifest: Manifest, windows: Windows, device: torch.devi
         if not helps:
             del radii[IMAGE]
     run.save_radii(radii)
-
-
-def is_gain(gains: Tensor, clips: Array) -> bool:
-    """Whether the windows' gains are above zero by more than chance. Only whole clips are independent."""
-    sums = np.bincount(np.unique(clips, return_inverse=True)[1], gains.numpy())
-    return len(sums) > 1 and bool(sums.mean() > SURE * sums.std(ddof=1) / len(sums) ** 0.5)

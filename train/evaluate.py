@@ -78,7 +78,8 @@ def evaluate(
                 )
             measured = [scorer.score(trained, path if last_epochs else None) for path in kept]
             errors, more["radius"] = np.mean([each.errors for each in measured], axis=0), measured[0].radius
-            if with_features and trained.settings.fuse_images and not last_epochs:
+            more["uses_images"] = scorer.shows_images(trained)
+            if more["uses_images"] and not trained.needs_images and not last_epochs:
                 more["without_image"] = summarise(scorer.score(trained, images=False).errors, actions, windows)
 
     scores, zero_velocity = summarise(errors, actions, windows), summarise(baseline, actions, windows)

@@ -10,6 +10,7 @@ from typing import Any, Self
 from ..cache.errors import SettingsError
 from ..cache.manifest import Manifest
 from ..cache.shard import fingerprint
+from .progress import stored_settings
 from .protocols import PROTOCOLS, horizons_ms
 from .results import read_result
 from .settings import GATE_OPTIONS, GATED_MODEL, TrainSettings, choose_settings
@@ -73,8 +74,9 @@ class Sweep:
             given = {**base, **self.shared, **flags, **own}
             # TOML has no null, so "none" stands for it.
             absent = {key for key in ("iaa", "control") if given.get(key) == "none"}
-            if "iaa" in absent or (given.get("fuse_images") is False and "iaa" not in given):
-                absent |= set(GATE_OPTIONS)
+            if "iaa" in absent or "fuse_images" in own:
+                gated = given.get("iaa", "none") != "none"
+                absent |= set() if gated else set(GATE_OPTIONS) - ({"control"} if given.get("fuse_images") else set())
             own, given = ({key: some[key] for key in some if key not in absent} for some in (own, given))
             runs[_name(own)] = (_name({key: own[key] for key in own if key != "seed"}), given)
 
@@ -90,6 +92,8 @@ class Sweep:
         )
         points = []
         for name, (variant, given) in runs.items():
+            if "model" not in given and (started := stored_settings(out / name)):  # the default may have changed
+                given |= {"model": started.model}
             settings = settle(given | shared)
             self._check_columns(manifest, settings)
             # Values at their default are left out, so that a setting added later outdates no result.

@@ -14,8 +14,8 @@ from ..cache import PosecastError
 from .models.model import Model
 
 GB = 1 << 30
-# Weights, gradients and Adam's two moments; on a CPU also the copies made while saving a checkpoint.
-COPIES_OF_WEIGHTS = {"cuda": 4, "cpu": 10}
+# Weights, their average, gradients and Adam's two moments; on a CPU also the copies made while saving a checkpoint.
+COPIES_OF_WEIGHTS = {"cuda": 5, "cpu": 11}
 WORKSPACE = 1.3  # the backward pass's own tensors and the allocator's waste, beside those kept for it
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of mallopt
 

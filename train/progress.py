@@ -62,13 +62,21 @@ class Progress:
         return None
 
 
+def stored_settings(folder: Path) -> TrainSettings | None:
+    """None if `folder` holds no run, or a damaged one."""
+    try:
+        return TrainSettings(**json.loads((folder / "run.json").read_bytes())["settings"])
+    except (OSError, KeyError, TypeError, ValueError):
+        return None
+
+
 def is_finished(folder: Path, settings: TrainSettings | None = None) -> bool:
     """Whether the run in `folder` has ended, by `settings` or its own. A damaged one has not."""
     import safetensors
 
+    settings = settings or stored_settings(folder)
     try:
-        settings = settings or TrainSettings(**json.loads((folder / "run.json").read_bytes())["settings"])
         with safetensors.safe_open(folder / CHECKPOINT, "np") as file:
-            return bool(Progress(**json.loads(file.metadata()["progress"])).finished(settings))
+            return bool(settings and Progress(**json.loads(file.metadata()["progress"])).finished(settings))
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
         return False

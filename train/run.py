@@ -78,14 +78,18 @@ class Run:
     @property
     def uses_images(self) -> bool:
         """A run that can do without them does so, unless they helped on its validation windows."""
-        return bool(self.image_size) and set(self.radii()) != {POSE}
+        return self.needs_images or IMAGE in self.radii()
 
     def radii(self) -> dict[str, Radius]:
         """For `POSE`, `IMAGE` or both. Empty unless they were calibrated for the weights that the run keeps now."""
         if not (self.folder / RADII).exists():
             return {}
-        tensors, then = _read(self.folder / RADII, "radius.")
-        if then.step != _read(self.kept_weights(), None)[1].step:
+        try:
+            tensors, then = _read(self.folder / RADII, "radius.")
+        except PosecastError as error:
+            raise PosecastError(f"{error}. Delete it, and the run's `posecast train` command makes it again") from None
+        frames = min(len(tensor) for name, tensor in tensors.items() if name.endswith("slopes"))
+        if then.step != _read(self.kept_weights(), None)[1].step or frames < self.future:
             return {}
         kinds = {name.partition(".")[0] for name in tensors}
         return {kind: Radius(*(tensors[f"{kind}.{part}"] for part in Radius._fields)) for kind in kinds}

@@ -15,6 +15,23 @@ PRECISIONS = ("auto", "float32", "bfloat16")
 BEST_MODEL, GATED_MODEL = "joint-mixer", "traj-gcn"  # the defaults without and with --iaa
 AUGMENTATIONS = ("mirror", "turn", "resize", "stretch", "tempo", "reverse")
 PUBLISHED_RECIPES = ("h36m",)  # datasets on which each model is trained as its authors did
+# How the best model is trained. Human3.6M has long takes with little noise, and the same bones throughout.
+RECIPE: dict[str, Any] = {
+    "epochs": 20,
+    "schedule": "cycle",
+    "learning_rate": 5e-3,
+    "weight_decay": 0.05,
+    "dropout": 0.3,
+}
+RECIPE |= {"average": 0.1, "augment": "mirror+turn+resize+tempo+stretch"}
+H36M_RECIPE = RECIPE | {"epochs": 10, "learning_rate": 4e-3, "dropout": 0.2, "observed": 50, "width": 96}
+H36M_RECIPE |= {"nearness": 1.4, "augment": "mirror+turn+resize+tempo+reverse"}
+BEST_BATCH = 128
+
+
+def _varying(name: str, default: Any, about: str, **rules: Any) -> Any:
+    """A setting for which the best model has a default of its own."""
+    return setting(default, f"{about}  [default: {RECIPE[name]} for {BEST_MODEL}, else {default}]", **rules)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,30 +56,37 @@ class TrainSettings(Settings):
         None, "Features for each joint or graph node.  [default: the model's]", low=4, high=8192
     )
     blocks: int | None = setting(None, "Residual blocks.  [default: the model's]", low=1, high=1000)
-    coefficients: int | None = setting(None, "Cosine coefficients kept.  [default: the model's]", low=1)
+    coefficients: int | None = setting(
+        None, "Cosine coefficients, or joint-mixer's curves.  [default: the model's]", low=1
+    )
     residual: bool = setting(True, "Whether irb has its residual branch.")
     range_output: bool = setting(
         False, "For msr-gcn: multiply its output by half the data's range, as published, and learn far slower."
     )
     nearness: float = setting(1.0, f"For {BEST_MODEL}: its loss weighs frame k by 1 / k to this power.", high=4)
-    dropout: float = setting(0.2, "Share of activations dropped in training.", high=0.99)
+    dropout: float = _varying("dropout", 0.2, "Share of activations dropped in training.", high=0.99)
     batch_size: int | None = setting(
         None,
         "Windows in a step.  [default: 128 for joint-mixer; else 64 on a CPU, and on a GPU 256, or 2048 for ntu]",
         low=2,
     )
-    learning_rate: float = setting(1e-3, "Adam's first rate.")
-    weight_decay: float = setting(0.0, "Adam's L2 penalty; for joint-mixer, AdamW's decay.")
-    augment: str = setting("none", f"Variations of the training windows, joined by +: {', '.join(AUGMENTATIONS)}.")
-    average: float = setting(0.0, "Score and keep the weights' average over this last share of the steps.", high=1)
-    schedule: str = setting(
+    learning_rate: float = _varying("learning_rate", 1e-3, "Adam's highest rate.")
+    weight_decay: float = _varying("weight_decay", 0.0, "Adam's L2 penalty; for joint-mixer, AdamW's decay.")
+    augment: str = _varying(
+        "augment", "none", f"Variations of the training windows, joined by +: {', '.join(AUGMENTATIONS)}."
+    )
+    average: float = _varying(
+        "average", 0.0, "Score and keep the weights' average over this last share of the steps.", high=1
+    )
+    schedule: str = _varying(
+        "schedule",
         "plateau",
         "plateau: rate x 0.1 after 5 epochs without gain, and stop after 11. decay: rate x --decay every "
         "2 epochs. drop: rate / 30 after 30,000 steps. cycle: up to the rate, then down to 0 at the last step.",
         choices=("plateau", "decay", "drop", "cycle"),
     )
     decay: float = setting(0.96, "Factor of the decay schedule.", high=1)
-    epochs: int = setting(200, "Most passes over the training windows.", low=1)
+    epochs: int = _varying("epochs", 200, "Most passes over the training windows.", low=1)
     steps: int | None = setting(None, "Most optimiser steps.  [default: no limit]", low=1)
     keep: str = setting(
         "best", "The weights to keep: of the best validation loss, or the last.", choices=("best", "last")
@@ -74,6 +98,8 @@ class TrainSettings(Settings):
         super().__post_init__()
         if not self.augmentations <= set(AUGMENTATIONS):
             raise SettingsError(f"--augment takes none, or some of {'+'.join(AUGMENTATIONS)}; not {self.augment!r}")
+        if "reverse" in self.augmentations and self.takes_images:
+            raise SettingsError("--augment reverse would show a model the image of a frame that it is to forecast")
         if self.iaa or self.fuse_images:
             object.__setattr__(self, "with_features", True)
 
@@ -102,17 +128,20 @@ def choose_settings(dataset: str, prepared: Mapping[str, Any], given: Mapping[st
             raise SettingsError(f"{asked.model} has no {flag(option)}")
     for option in GATE_OPTIONS:
         if given.get(option) and not (asked.iaa or (asked.fuse_images and given[option] == "shuffled-images")):
-            raise SettingsError(f"{flag(option)} needs --iaa p1, p2 or p3")
-    values |= kind.defaults(dataset)
+            raise SettingsError(
+                f"{flag(option)} needs --iaa p1, p2 or p3; --fuse-images has only --control shuffled-images"
+            )
+    if asked.model == BEST_MODEL:
+        values |= H36M_RECIPE if dataset == "h36m" else RECIPE
     if dataset in PUBLISHED_RECIPES:
         assert asked.observed and asked.future
         values |= kind.published(asked.observed, asked.future)
     return TrainSettings(**{**values, **given})
 
 
-def default_batch_size(dataset: str, on_gpu: bool, windows: int, usual: int | None = None) -> int:
+def default_batch_size(dataset: str, on_gpu: bool, windows: int, model: str = GATED_MODEL) -> int:
     """Halved, down to 16, until an epoch has 32 steps."""
-    size = usual or ((2048 if dataset == "ntu" else 256) if on_gpu else 64)
+    size = BEST_BATCH if model == BEST_MODEL else ((2048 if dataset == "ntu" else 256) if on_gpu else 64)
     while size > 16 and windows < 32 * size:
         size //= 2
     return size

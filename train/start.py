@@ -23,7 +23,6 @@ from .calibration import calibrate
 from .clock import Clock
 from .loop import fit
 from .memory import GB, check_step_fits, free_bytes
-from .models import model_class
 from .progress import Progress
 from .run import Run
 from .settings import LENGTH_OPTIONS, TrainSettings, choose_settings, default_batch_size
@@ -53,8 +52,9 @@ def train(
         training, validation = learning_windows(manifest, settings, partial)
         training.require_some(2 * team.size)  # batch norm needs two
         validation.require_some()
-        usual = model_class(settings.model).batch_size
-        batch_size = settings.batch_size or default_batch_size(dataset, on.type == "cuda", len(training), usual)
+        batch_size = settings.batch_size or default_batch_size(
+            dataset, on.type == "cuda", len(training), settings.model
+        )
         if batch_size < 2 * team.size:
             raise SettingsError(f"--batch-size is shared by {team.size} processes: give at least {2 * team.size}")
         run = Run(

@@ -7,7 +7,6 @@ under weights that the network chooses; that second part follows any speed and d
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +24,7 @@ SHARED = 4  # each joint also gets this many linear mixtures of that many last s
 MOST_SHARING = 64  # joints; those mixtures grow with the square
 POSE_MM = 100
 OFFSET_MM, STEP_MM = 8, 2  # up to about these sizes an input is linear, and beyond them logarithmic
-IMAGE_WIDTH, IMAGE_DROPPED = 32, 0.3
+IMAGE_WIDTH, IMAGE_DROPPED = 32, 0.1
 
 
 class Block(nn.Module):
@@ -70,7 +69,6 @@ class Fusion(nn.Module):
 
 class JointMixer(Model):
     options = ("width", "blocks", "coefficients", "fuse_images", "nearness")
-    batch_size = 128
     decoupled_decay = True
     frames: Tensor
     curves: Tensor
@@ -100,14 +98,6 @@ class JointMixer(Model):
         self.exit_sizes = _zero(width, curves.shape[1] * 3)
         self.exit_weights = _zero(width, curves.shape[1] * (steps + SHARED * shares)) if steps else None
         self.fusion = Fusion(image_size, width) if settings.fuse_images else None
-
-    @staticmethod
-    def defaults(dataset: str) -> dict[str, Any]:
-        recipe = {"schedule": "cycle", "weight_decay": 0.05, "average": 0.1, "augment": "mirror+turn+resize+tempo"}
-        if dataset == "h36m":  # long takes with little noise, and the same bones throughout
-            own = {"observed": 50, "width": 96, "nearness": 1.4, "dropout": 0.2, "learning_rate": 4e-3, "epochs": 10}
-            return recipe | own | {"augment": f"{recipe['augment']}+reverse"}
-        return recipe | {"augment": f"{recipe['augment']}+stretch", "dropout": 0.3, "learning_rate": 5e-3, "epochs": 20}
 
     def calibrate(self, batches: Iterable[Tensor]) -> None:
         """Neighbouring steps are nearly alike, so each is replaced by what the later ones do not tell of it."""
@@ -159,7 +149,7 @@ class JointMixer(Model):
         observed, truth = poses[:, : self.observed], poses[:, self.observed :]
         errors = distances(forecast := self(observed, image), truth)
         if self.fusion and not self.training:  # the weights that are kept must serve without the image too
-            errors = (errors + distances(self(observed), truth)) / 2
+            errors = errors.lerp(distances(self(observed), truth), IMAGE_DROPPED)
         return (errors * self.horizon_weights[:, None]).mean(), forecast
 
 

@@ -9,12 +9,12 @@ from ...cache import Skeleton
 def body_axes(skeleton: Skeleton, poses: Tensor) -> tuple[int, int]:
     """The vertical axis and the horizontal one that most often runs from left to right, from (poses, joints, 3).
 
-    The mean pose is longest along the vertical, whichever way people face.
+    The vertical is the other one along which the mean pose is longest, whichever way people face.
     """
-    mean = poses.mean(dim=0)
-    up = int(mean.std(dim=0).argmax())
-    widths = (mean - mean[twins(skeleton)]).abs().sum(dim=0)
-    return up, max((axis for axis in range(3) if axis != up), key=lambda axis: float(widths[axis]))
+    axes = poses.mean(dim=0).std(dim=0).argsort(descending=True).tolist()
+    widths = (poses - poses[:, twins(skeleton)]).abs().mean(dim=(0, 1))
+    axes.remove(across := int(widths.argmax()) if skeleton.pairs else axes[1])
+    return axes[0], across
 
 
 def twins(skeleton: Skeleton) -> list[int]:

@@ -19,7 +19,6 @@ class Model(nn.Module):
     """Subclasses implement `forward`, and `loss` if they are trained on more than the forecast."""
 
     options: ClassVar[tuple[str, ...]] = ()  # those of `settings.MODEL_OPTIONS` that it has
-    batch_size: ClassVar[int | None] = None  # its default on any hardware, if it has one
     decoupled_decay: ClassVar[bool] = False  # AdamW on its matrices, in place of an L2 penalty on everything
     clip_norm: ClassVar[float | None] = None  # of the gradient
     loss_unit_mm: ClassVar[float] = 1  # the unit in which its loss is differentiated
@@ -35,11 +34,6 @@ class Model(nn.Module):
     @staticmethod
     def published(observed: int, future: int) -> dict[str, Any]:
         """Its authors' settings for Human3.6M."""
-        return {}
-
-    @staticmethod
-    def defaults(dataset: str) -> dict[str, Any]:
-        """Settings that it is trained with unless others are given."""
         return {}
 
     def calibrate(self, batches: Iterable[Tensor]) -> None:

@@ -11,6 +11,7 @@ import torch
 from ...cache.errors import SettingsError
 from ...cache.files import write_atomically
 from ...cache.status import status
+from ..paired import units_of
 from . import differences, figures, tables
 from .animation import animate
 from .comparison import Comparison, Variant
@@ -42,7 +43,7 @@ def write_report(
     best = min(comparison.variants, key=lambda variant: variant.mpjpe)
     files |= _animations(comparison, best)
 
-    unit, units = differences.units_of(comparison)
+    unit, units = units_of(scorer)
     result = {
         "page": str(out / "index.html"),
         "dataset": scorer.windows.dataset,

@@ -97,7 +97,10 @@ def runs_table(comparison: Comparison) -> Table:
     for variant in comparison.variants:
         for run, progress, scores in zip(variant.runs, variant.progress, variant.scores, strict=True):
             s = run.settings
-            gate = f", gate {s.iaa} x {s.iaa_layers}" * bool(s.iaa) + ", fused images" * s.fuse_images
+            gate = (
+                f", gate {s.iaa} x {s.iaa_layers}" * bool(s.iaa)
+                + f", images {'fused' if run.uses_images else 'ignored'}" * s.fuse_images
+            )
             gate += f", {s.control}" * bool(s.control)
             state = "finished" if progress.finished(s) else "unfinished"
             about: list[Cell] = [s.model + gate, f"{s.observed} + {s.future}", run.fingerprint[:8], state]
