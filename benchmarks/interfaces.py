@@ -1,9 +1,10 @@
-"""Each command and each public Python call, once, on three clips and on ten times the NTU sample.
+"""Each command and each public Python call, once, on seven clips and on ten times the NTU sample.
 
 The clips are synthetic, of random lengths, and used by no other benchmark.
 """
 
 import os
+import sys
 import tempfile
 import time
 import zipfile
@@ -25,9 +26,13 @@ from posecast.pipeline.synthetic.people import lower_oneself, random_stance
 from posecast.pipeline.synthetic.scenes import draw_frames
 from posecast.pipeline.vision.writing import video_bytes
 
-TINY = [f"S001C001P00{performer}R001A001" for performer in (1, 6, 3)]
+TINY = [
+    f"S001C001P00{performer}R001A00{take}"
+    for performer, takes in {1: 1, 6: 5, 3: 1}.items()
+    for take in range(1, takes + 1)
+]
 # Clips, how many of them have a video, frames of the file to predict from, and windows in a batch of forecasts.
-SIZES = {"3 clips": (TINY, 3, 50, 4), "6,600 clips": (clip_names(6600), 60, 900, 4096)}
+SIZES = {"7 clips": (TINY, 2, 50, 4), "6,600 clips": (clip_names(6600), 60, 900, 4096)}
 FILMED_FRAMES = 50
 COMMANDS = """
 check ntu --raw raw
@@ -109,6 +114,7 @@ def main() -> None:
                 began = time.perf_counter()
                 work()
                 seconds.setdefault(title, []).append(f"{time.perf_counter() - began:.3f}")
+                print(title, *seconds[title], file=sys.__stderr__, flush=True)
     print(table([["seconds", *SIZES], *([title, *times] for title, times in seconds.items())]))
 
 

@@ -102,7 +102,7 @@ def onnx(run: Path, out: Path | None) -> None:
 @options.combine(options.settings(TrainSettings, only=("observed", "future", "with_features")), options.partial)
 def npz(dataset: str, cache: Path, name: str, splits: tuple[str, ...], out: Path, **flags: Any) -> None:
     """Centred windows as NumPy arrays. They take about 20 times the room of the frames."""
-    from ..forecast.formats import write_npz
+    from ..pipeline.formats import write_npz
 
     manifest = Manifest.open(cache, dataset, name)
     for split in splits or SPLITS:
@@ -122,7 +122,7 @@ def npz(dataset: str, cache: Path, name: str, splits: tuple[str, ...], out: Path
 @options.partial
 def pyskl(dataset: str, cache: Path, name: str, out: Path | None, partial: bool) -> None:
     """The selected person of each clip, in pyskl's annotation format."""
-    from ..forecast.formats import write_pyskl
+    from ..pipeline.formats import write_pyskl
 
     count = write_pyskl(Manifest.open(cache, dataset, name), out := out or Path(f"{dataset}_3danno.pkl"), partial)
     click.echo(f"{count:,} annotations in {out}", err=True)

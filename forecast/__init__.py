@@ -1,4 +1,4 @@
-"""A trained run at work: live forecasts, forecasts from a file, and exports."""
+"""A trained run at work: live forecasts, forecasts from a file, and ONNX."""
 
 from .forecaster import Forecast, Forecaster
 from .stream import Stream

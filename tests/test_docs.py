@@ -52,7 +52,7 @@ def test_the_site_file_and_the_commands_for_clusters(cli, tmp_path, monkeypatch,
     assert "--array=1-16" in said[3]
 
 
-SHORTER = {"train": "--steps 1 --blocks 1", "sweep": "--steps 1 --blocks 1 --part 1/99"}
+SHORTER = {"train": "--steps 1", "sweep": "--steps 1 --part 1/99"}
 # A page's other examples are run by the tests above, and by those of forecasts and of torchrun.
 WALKED = ["../README.md", "datasets.md", "training.md", "reports.md", "papers.md"]
 

@@ -279,7 +279,7 @@ def test_predict_names_what_it_lacks(home, cli, tmp_path):
 
 
 def test_npz_holds_the_items_of_windows(home, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("posecast.forecast.formats.CHUNK", 4)
+    monkeypatch.setattr("posecast.pipeline.formats.CHUNK", 4)
     cli(
         "export",
         "npz",

@@ -13,8 +13,8 @@ from ..cache import PosecastError, Windows
 from ..cache.files import atomic_file
 from ..cache.manifest import SPLITS, Manifest
 from ..cache.shard import Array, read_shard
-from ..pipeline.datasets import load_dataset
-from ..pipeline.select import selected
+from .datasets import load_dataset
+from .select import selected
 
 CHUNK = 4096  # windows in memory at a time
 
