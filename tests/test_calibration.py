@@ -93,7 +93,7 @@ def test_an_image_that_does_not_help_is_ignored(prepared, cli, tmp_path):
     flags = ["--fuse-images", "--control", "shuffled-images", "--epochs", "20"]
     assert "will ignore images" in cli("train", "ntu", "--out", tmp_path, *SMALL, *flags)
     scores = cli("evaluate", "ntu", "--run", tmp_path, "--json")
-    assert not scores["uses_images"]
+    assert (scores["uses_images"], scores["weights"]) == (False, ["best-without-image.safetensors"])
     assert scores["mpjpe"] == pytest.approx(scores["zero_velocity"]["mpjpe"], rel=0.02)
 
 

@@ -1,12 +1,14 @@
 """What the validation windows say of a trained run: its radius, and whether its image is worth using."""
 
 import logging
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from ..cache import Windows
 from ..cache.manifest import Manifest
+from ..cache.shard import Array
 from .evaluate import Scorer
 from .models.model import distances
 from .paired import LEAST_CLIPS, paired, units_of
@@ -33,19 +35,22 @@ def calibrate(run: Run, manifest: Manifest, windows: Windows, device: torch.devi
             "this run %s: that takes %d validation clips of %d frames", lacks, LEAST_CLIPS, run.observed + run.future
         )
         return
-    model, radii, errors = scorer.model(run), {}, {}
-    for kind in [POSE] * (not run.needs_images) + [IMAGE] * bool(run.image_size):
-        parts = zip(*scorer.forecasts(model, scorer.batches(run if kind == IMAGE else None)), strict=True)
+
+    def fit(weights: Path, images: bool) -> tuple[Radius, Array]:
+        """The radius, and each window's error."""
+        parts = zip(*scorer.forecasts(scorer.model(run, weights), scorer.batches(run if images else None)), strict=True)
         observed, forecast, truth = (torch.cat(part).cpu() for part in parts)
-        radii[kind], errors[kind] = Radius.fit(observed, forecast, truth), distances(forecast, truth).mean(dim=(1, 2))
-    if len(radii) == 2:
-        interval = paired([errors[IMAGE].numpy()], [errors[POSE].numpy()], units, np.ones(len(units)))[1]
-        helps = interval and interval[1] < 0
-        log.info(
-            "validation error %.2f mm with the image and %.2f without: %s",
-            *(errors[kind].mean() for kind in (IMAGE, POSE)),
-            "it helps" if helps else "no sure gain, so this run will ignore images",
-        )
-        if not helps:
-            del radii[IMAGE]
-    run.save_radii(radii)
+        return Radius.fit(observed, forecast, truth), distances(forecast, truth).mean(dim=(1, 2)).numpy()
+
+    radius, errors = fit(run.best_weights(), bool(run.image_size))
+    if not run.settings.fuse_images:
+        run.save_radii({IMAGE if run.image_size else POSE: radius})
+        return
+    blind_radius, blind_errors = fit(run.best_weights(blind=True), False)
+    interval = paired([errors], [blind_errors], units, np.ones(len(units)))[1]
+    helps = interval and interval[1] < 0
+    verdict = "it helps" if helps else "no sure gain, so this run will ignore images"
+    log.info(
+        "validation error %.2f mm with the image and %.2f without: %s", errors.mean(), blind_errors.mean(), verdict
+    )
+    run.save_radii({IMAGE: radius, POSE: fit(run.best_weights(), False)[0]} if helps else {POSE: blind_radius})

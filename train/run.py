@@ -23,7 +23,7 @@ from .results import is_scored
 from .settings import TrainSettings
 
 FORMAT = 3
-BEST, RADII = "best.safetensors", "radius.safetensors"
+BEST, BLIND, RADII = "best.safetensors", "best-without-image.safetensors", "radius.safetensors"
 POSE, IMAGE = "pose", "image"  # forecasts from the poses alone, and with the image
 
 
@@ -81,7 +81,7 @@ class Run:
         return self.needs_images or IMAGE in self.radii()
 
     def radii(self) -> dict[str, Radius]:
-        """For `POSE`, `IMAGE` or both. Empty unless they were calibrated for the weights that the run keeps now."""
+        """For `POSE`, `IMAGE` or both. Empty unless they were calibrated since the run's last step."""
         if not (self.folder / RADII).exists():
             return {}
         try:
@@ -89,17 +89,17 @@ class Run:
         except PosecastError as error:
             raise PosecastError(f"{error}. Delete it, and the run's `posecast train` command makes it again") from None
         frames = min(len(tensor) for name, tensor in tensors.items() if name.endswith("slopes"))
-        if then.step != _read(self.kept_weights(), None)[1].step or frames < self.future:
+        if then.step != self.progress().step or frames < self.future:
             return {}
         kinds = {name.partition(".")[0] for name in tensors}
         return {kind: Radius(*(tensors[f"{kind}.{part}"] for part in Radius._fields)) for kind in kinds}
 
     def save_radii(self, radii: Mapping[str, Radius]) -> None:
         tensors = {f"radius.{kind}.{part}": t for kind in radii for part, t in radii[kind]._asdict().items()}
-        _write(self.folder / RADII, tensors, _read(self.kept_weights(), None)[1])
+        _write(self.folder / RADII, tensors, self.progress())
 
     def progress(self) -> Progress:
-        return _read(last if (last := self.folder / CHECKPOINT).exists() else self.kept_weights(), None)[1]
+        return _read(last if (last := self.folder / CHECKPOINT).exists() else self.best_weights(), None)[1]
 
     def require_same_body(self, skeleton: Skeleton, fps: float) -> None:
         if (self.skeleton.joints, self.skeleton.root, self.fps) != (skeleton.joints, skeleton.root, fps):
@@ -122,7 +122,16 @@ class Run:
         return any((self.folder / name).exists() for name in (BEST, CHECKPOINT))
 
     def kept_weights(self) -> Path:
-        """The best epoch's, unless the run stopped within an epoch at a better point still."""
+        """Those that it forecasts with."""
+        return self.best_weights(blind=self.settings.fuse_images and not self.uses_images)
+
+    def best_weights(self, blind: bool = False) -> Path:
+        """The best epoch's, unless the run stopped within an epoch at a better point still.
+
+        A run that fuses images also keeps the epoch that was best without them.
+        """
+        if blind and self.settings.keep == "best" and (self.folder / BLIND).exists():
+            return self.folder / BLIND
         best, last = self.folder / BEST, self.folder / CHECKPOINT
         if not self.has_weights:
             if is_scored(self.folder):
@@ -141,6 +150,9 @@ class Run:
     def save_epoch(self, model: Model, progress: Progress) -> None:
         if not progress.stalls:
             _write(self.folder / BEST, _named("model.", model.state_dict()), progress)
+        blind = [row["val_blind_loss"] for row in progress.history if "val_blind_loss" in row and row["epoch"] % 1 == 0]
+        if blind and blind[-1] == min(blind):
+            _write(self.folder / BLIND, _named("model.", model.state_dict()), progress)
         if self.settings.keep_epochs:
             path = self.folder / f"epoch-{progress.epoch:05d}.safetensors"
             _write(path, _named("model.", model.state_dict()), progress)

@@ -79,7 +79,9 @@ def _check_disk(manifest: Manifest, points: Sequence[Point]) -> None:
         if point.variant not in sizes:
             with torch.device("meta"):
                 model = model_class(point.settings.model)(point.settings, manifest.skeleton, TYPICAL_IMAGE_SIZE)
-            copies = COPIES_ON_DISK + point.settings.keep_epochs + bool(point.settings.average)
+            copies = (
+                COPIES_ON_DISK + point.settings.keep_epochs + bool(point.settings.average) + point.settings.fuse_images
+            )
             sizes[point.variant] = copies * sum(weights.nbytes for weights in model.parameters())
     needed = sum(sizes[point.variant] for point in points if not (point.folder / CHECKPOINT).exists())
     free = shutil.disk_usage(next(path for path in points[0].folder.absolute().parents if path.exists())).free

@@ -146,11 +146,8 @@ class JointMixer(Model):
 
     def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Near horizons weigh more, or their small errors would be lost beside the far ones."""
-        observed, truth = poses[:, : self.observed], poses[:, self.observed :]
-        errors = distances(forecast := self(observed, image), truth)
-        if self.fusion and not self.training:  # the weights that are kept must serve without the image too
-            errors = errors.lerp(distances(self(observed), truth), IMAGE_DROPPED)
-        return (errors * self.horizon_weights[:, None]).mean(), forecast
+        forecast = self(poses[:, : self.observed], image)
+        return (distances(forecast, poses[:, self.observed :]) * self.horizon_weights[:, None]).mean(), forecast
 
 
 def _curves(future: int, most: int) -> Tensor:
