@@ -303,7 +303,7 @@ def test_npz_holds_the_items_of_windows(home, cli, tmp_path, monkeypatch):
 def test_pyskl_gets_clips_or_labelled_stretches_in_metres(home, cli, raw, tmp_path):
     cli("export", "pyskl", "ntu", "--cache", home, "--out", tmp_path / "ntu.pkl")
     data = pickle.loads((tmp_path / "ntu.pkl").read_bytes())
-    assert data["split"]["xsub_val"] == [made.VAL, TEST]
+    assert data["split"]["xsub_val"] == [made.VAL, *made.MORE_VAL, TEST]
     (ours,) = (one for one in data["annotations"] if one["frame_dir"] == TEST)
     assert (ours["label"], ours["total_frames"]) == (0, 50)
     np.testing.assert_allclose(ours["keypoint"], [POSES / 1000], atol=1e-5)

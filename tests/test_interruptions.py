@@ -225,7 +225,7 @@ def test_two_processes_train_resume_and_count_each_window_once(cli, raw, cache, 
         return done
 
     exact = ["--precision", "float32"]  # in bfloat16, batches of another size may round another way
-    flags = ["--width", "16", "--blocks", "1", "--batch-size", "11", "--epochs", "2", *exact]
+    flags = ["--width", "16", "--blocks", "1", "--batch-size", "11", "--epochs", "2", "--schedule", "decay", *exact]
     torchrun("train", "ntu", "--out", tmp_path / "whole", *flags)
     torchrun("train", "ntu", "--out", tmp_path / "pieces", *flags, "--steps", "5")
     assert (

@@ -23,7 +23,7 @@ def test_they_verify_score_forecast_report_and_resume(released, cli, cache, tmp_
     assert "up to date" in cli("prepare", "clips")
     scores = cli("evaluate", "clips", "--run", run, "--precision", "float32", "--json")
     assert (scores["fingerprint"], scores["mpjpe"]) == (released["fingerprint"], pytest.approx(released["mpjpe"]))
-    assert scores["radius"] == pytest.approx(released.get("radius"), rel=0.01)
+    assert (scores["radius"] or {}) == pytest.approx(released.get("radius", {}), rel=0.01)
     item = Windows(cache, "clips", "test", with_features=True)[0]
     forecast = Forecaster.load(run).predict(item["observed"], item["features"])
     np.testing.assert_allclose(forecast, released["forecast"], atol=0.01)

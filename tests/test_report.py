@@ -114,7 +114,7 @@ def test_latex_and_csv_by_hand():
 
 @pytest.mark.parametrize(("suiting", "luck"), [(3, 0.5), (0.1, 2)], ids=["clips differ", "seeds differ"])
 def test_intervals_cover_no_difference_however_many_windows_overlap(monkeypatch, suiting, luck):
-    monkeypatch.setattr("posecast.train.report.differences.RESAMPLES", 300)
+    monkeypatch.setattr("posecast.train.paired.RESAMPLES", 300)
     random, units, covered = np.random.default_rng(0), np.repeat(np.arange(15), 200), 0
 
     def seeds(shift=0):
@@ -150,10 +150,10 @@ def test_the_image_helps_only_if_it_beats_each_control(cli, raw, cache, tmp_path
         """Gated runs whose control is among `better` have an error of 45 mm, and all others of 50."""
         random = np.random.default_rng(0)
 
-        def errors(_, run):
-            return random.normal(45 if run.settings.iaa and run.settings.control in better else 50, 1, (20, 30))
+        def score(_, run):
+            return random.normal(45 if run.settings.iaa and run.settings.control in better else 50, 1, (20, 30)), None
 
-        monkeypatch.setattr(Scorer, "errors", errors)
+        monkeypatch.setattr(Scorer, "score", score)
         return verdicts(differences(compare(runs, Manifest.open(cache, "ntu"))))["iaa=p1"]
 
     runs = find_runs([tmp_path / "runs"])
