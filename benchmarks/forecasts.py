@@ -34,10 +34,12 @@ def cases(inputs: Inputs) -> Iterator[Case]:
         Forecaster.load(run)
         title = f"Forecast one window, {NAMES[model]}" + ", gate P1 x 2, with a 1080p frame" * bool(gate)
         yield Case(title, "ms", *(partial(side, inputs, run) for side in (ours, eager)), "2x" if gate else "3x", 5)
-    train(inputs.cache, "ntu", mixer := inputs.work / "mixer", name="live", steps=1, device="cpu")
-    Forecaster.load(mixer)
-    sides = partial(ours, inputs, mixer), partial(eager, inputs, inputs.work / "msr-gcn-None")
-    yield Case("Forecast one window, the joint mixer against MSR-GCN", "ms", *sides, "10x", 5)
+    for model in ("joint-mixer", "tim", "irb", "simlpe"):
+        train(inputs.cache, "ntu", run := inputs.work / model, name="live", model=model, steps=1, device="cpu")
+        Forecaster.load(run)
+        against = partial(eager, inputs, inputs.work / "msr-gcn-None") if model == "joint-mixer" else None
+        title = f"Forecast one window, {model}" + ", against MSR-GCN" * bool(against)
+        yield Case(title, "ms", partial(ours, inputs, run), against, "10x" * bool(against), 5)
 
 
 def live_input(inputs: Inputs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
