@@ -26,15 +26,18 @@ class Rows:
         self.shape = (self.starts[-1], *(places[0].shape[1:] if places else ()))
         self.nbytes = int(np.prod(self.shape)) * self.dtype.itemsize
 
-    def take(self, rows: Array, count: int = 1) -> Array:
-        """`count` consecutive rows from each of `rows`, as (len(rows), count, ...)."""
+    def take(self, rows: Array, count: int = 1, offsets: Array | None = None) -> Array:
+        """(len(rows), count, ...): the rows from each of `rows` on, or those at its `offsets`, in the same shard."""
         taken = np.empty((len(rows), count, *self.shape[1:]), self.dtype)
         order, end = rows.argsort(), 0  # shard by shard, so that none is mapped twice
         for number, row in zip(order.tolist(), rows[order].tolist(), strict=True):
             if row >= end:
                 shard = bisect(self.starts, row) - 1
                 mapped, start, end = _map(self.places[shard]), self.starts[shard], self.starts[shard + 1]
-            taken[number] = mapped[row - start : row - start + count]
+            first = row - start
+            taken[number] = (
+                mapped[first : first + count] if offsets is None else mapped.take(first + offsets[number], 0)
+            )
         return taken
 
     def pieces(self) -> Iterator[tuple[int, Array]]:

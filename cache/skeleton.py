@@ -69,8 +69,10 @@ class Skeleton:
         return np.linalg.norm(poses[..., joints, :] - poses[..., parents, :], axis=-1)
 
     def centre(self, poses: Any, frame: int) -> Any:
-        """Shift each of (windows, frames, joints, 3), array or tensor, so that its root at `frame` is 0."""
-        return poses if self.root is None else poses - self.origin(poses, frame)
+        """Shift each of (windows, frames, joints, 3), array or tensor, in place, so that its root at `frame` is 0."""
+        if self.root is not None:  # by whole poses: broadcasting over joints takes several times as long
+            poses -= 0 * poses[:, :1] + self.origin(poses, frame)
+        return poses
 
     def origin(self, poses: Any, frame: int) -> Any:
         """What `centre` subtracts, as (windows, 1, 1, 3)."""

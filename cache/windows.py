@@ -94,10 +94,7 @@ class Windows:
     def batch(self, numbers: Sequence[int]) -> dict[str, Any]:
         """The items `numbers` in one dict: their arrays stacked, the rest in lists."""
         index, observed = self.index.take(numbers), self.window.observed
-        poses = self.positions.take(index["row"], observed + self.window.future)
-        if self.skeleton.root and len(index):
-            # In place and for whole poses: broadcasting over joints takes several times as long.
-            poses -= self.skeleton.origin(poses, observed - 1).repeat(poses.shape[2], axis=2)
+        poses = self.skeleton.centre(self.positions.take(index["row"], observed + self.window.future), observed - 1)
         batch = {
             "observed": poses[:, :observed],
             "future": poses[:, observed:],

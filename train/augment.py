@@ -48,13 +48,12 @@ class Augmenter:
         if not self._kinds:
             return self._batches.gather(numbers)
         batches, size = self._batches, len(numbers)
-        poses = batches.poses(numbers, self._times(numbers) if self._kinds & {"tempo", "reverse"} else None)
+        poses = batches.recorded(numbers, self._times(numbers) if self._kinds & {"tempo", "reverse"} else None)
         mirrored = (torch.rand(size, 1, 1) < 0.5) & ("mirror" in self._kinds)
         joints, axes = map(batches.upload, (self._of_joints(mirrored), self._of_axes(mirrored)))
         by_joint = poses.transpose(1, 2).contiguous()  # one large product for each window, not one for each frame
         varied = (joints @ by_joint.flatten(2)).view(size, -1, 3) @ axes.mT
-        poses = varied.view_as(by_joint).transpose(1, 2).contiguous()
-        return batches.windows.skeleton.centre(poses, self._window.observed - 1), batches.images(numbers)
+        return batches.centre(varied.view_as(by_joint).transpose(1, 2).contiguous()), batches.images(numbers)
 
     def _times(self, numbers: Tensor) -> Tensor:
         """(windows, frames): when each pose is taken, in frames from the window's first."""

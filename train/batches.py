@@ -41,20 +41,19 @@ class Batches:
     def __len__(self) -> int:
         return len(self.windows)
 
-    def poses(self, numbers: Tensor, times: Tensor | None = None) -> Tensor:
-        """`numbers` are on the host, and nothing here waits for the device.
+    def poses(self, numbers: Tensor) -> Tensor:
+        """`numbers` are on the host, and nothing here waits for the device."""
+        return self.centre(self.recorded(numbers))
 
-        `times` (windows, frames) count frames from each window's first, and may lie between or beyond its own.
-        """
+    def recorded(self, numbers: Tensor, times: Tensor | None = None) -> Tensor:
+        """Not centred. `times` (windows, frames) count from each window's first frame, and may lie between frames."""
         if times is None:
-            poses = self._poses.take(numbers)
-        else:
-            before, after = (self._poses.take(numbers, whole.long()) for whole in (times.floor(), times.ceil()))
-            poses = before.lerp_(after, self.upload(times - times.floor())[:, :, None, None])
-        if self.windows.skeleton.root:  # in place and for whole poses: broadcasting over joints takes 3 times as long
-            origin = self.windows.skeleton.origin(poses, self.windows.window.observed - 1)
-            poses -= origin.repeat(1, 1, poses.shape[2], 1)
-        return poses
+            return self._poses.take(numbers)
+        before, after = (self._poses.take(numbers, whole.long()) for whole in (times.floor(), times.ceil()))
+        return before.lerp_(after, self.upload(times - times.floor())[:, :, None, None])
+
+    def centre(self, poses: Tensor) -> Tensor:
+        return self.windows.skeleton.centre(poses, self.windows.window.observed - 1)
 
     def images(self, numbers: Tensor) -> Tensor | None:
         return self._images.take(numbers)[:, 0].float() if self._images else None
@@ -97,15 +96,11 @@ class _Gatherer:
                 self.data[start : start + len(piece)] = torch.from_numpy(piece)
 
     def take(self, numbers: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """`count` rows from the first of each of `numbers`, or the rows at `offsets` (numbers, any) from it."""
+        """`count` rows from the first of each of `numbers`, or the rows at `offsets` (numbers, count) from it."""
         first = self.first[numbers]
-        if offsets is not None and not self.held:
-            rows = first[:, None] + offsets
-            return _upload(
-                torch.from_numpy(self.rows.take(rows.flatten().numpy())[:, 0]).unflatten(0, rows.shape), self.device
-            )
         if not self.held:
-            return _upload(torch.from_numpy(self.rows.take(first.numpy(), self.count)), self.device)
+            taken = self.rows.take(first.numpy(), self.count, None if offsets is None else offsets.numpy())
+            return _upload(torch.from_numpy(taken), self.device)
         rows = _upload(first[:, None] + (torch.arange(self.count) if offsets is None else offsets), self.device)
         return self.data.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
