@@ -35,9 +35,7 @@ class Rows:
                 shard = bisect(self.starts, row) - 1
                 mapped, start, end = _map(self.places[shard]), self.starts[shard], self.starts[shard + 1]
             first = row - start
-            taken[number] = (
-                mapped[first : first + count] if offsets is None else mapped.take(first + offsets[number], 0)
-            )
+            taken[number] = mapped[slice(first, first + count) if offsets is None else first + offsets[number]]
         return taken
 
     def pieces(self) -> Iterator[tuple[int, Array]]:

@@ -76,7 +76,7 @@ class Skeleton:
 
     def origin(self, poses: Any, frame: int) -> Any:
         """What `centre` subtracts, as (windows, 1, 1, 3)."""
-        return poses[:, frame, self.root_index][:, None, None]
+        return poses[:, None, None, frame, self.root_index]
 
     def keep(self, joints: Sequence[str], scales: Sequence[Scale] = ()) -> "Skeleton":
         """Only `joints`, in their order, each hanging from its nearest kept ancestor."""

@@ -10,6 +10,7 @@ from made import walk, write
 
 from posecast.cache import PosecastError, Windows
 from posecast.forecast import Forecaster
+from posecast.train.progress import is_finished
 from posecast.train.radius import COVERAGES, Radius
 from posecast.train.run import Run
 
@@ -89,12 +90,57 @@ def test_one_run_forecasts_with_and_without_its_image(prepared, cli, raw, cache,
     assert bare["mpjpe"] == pytest.approx(scores["without_image"]["mpjpe"])
 
 
-def test_an_image_that_does_not_help_is_ignored(prepared, cli, tmp_path):
-    flags = ["--fuse-images", "--control", "shuffled-images", "--epochs", "20"]
-    assert "will ignore images" in cli("train", "ntu", "--out", tmp_path, *SMALL, *flags)
-    scores = cli("evaluate", "ntu", "--run", tmp_path, "--json")
-    assert (scores["uses_images"], scores["weights"]) == (False, ["best-without-image.safetensors"])
-    assert scores["mpjpe"] == pytest.approx(scores["zero_velocity"]["mpjpe"], rel=0.02)
+SHUFFLED = ["--fuse-images", "--control", "shuffled-images"]
+
+
+def test_with_an_image_that_does_not_help_a_run_is_the_plain_one(prepared, cli, cache, tmp_path):
+    flags = [*SMALL, "--epochs", "6", "--keep-epochs", "2"]
+    cli("train", "ntu", "--out", tmp_path / "plain", "--with-features", *flags)
+    assert "will ignore images" in cli("train", "ntu", "--out", tmp_path / "fused", *flags, *SHUFFLED)
+    runs = [tmp_path / "plain", tmp_path / "fused"]
+    for more in (["--last-epochs"], []):
+        plain, fused = (cli("evaluate", "ntu", "--run", run, *more, "--json") for run in runs)
+        assert fused | {"run": None, "weights": None} == plain | {"run": None, "weights": None}
+    assert fused["weights"] == ["without-image/best.safetensors"]
+    assert fused["mpjpe"] != fused["zero_velocity"]["mpjpe"]
+    item = Windows(cache, "ntu", "test", with_features=True)[0]
+    plain, fused = (Forecaster.load(run).forecast(item["observed"], item["features"]) for run in runs)
+    np.testing.assert_array_equal(fused.future, plain.future)
+    np.testing.assert_array_equal(fused.radius(), plain.radius())
+
+
+def test_a_fused_run_that_is_stopped_in_its_twin_is_usable_and_goes_on(prepared, cli, tmp_path):
+    def train(name, *more):
+        return cli("train", "ntu", "--out", tmp_path / name, *SMALL, *SHUFFLED, "--epochs", "3", *more)
+
+    def scores(name):
+        return cli("evaluate", "ntu", "--run", tmp_path / name, "--json") | {"run": None}
+
+    train("pieces", "--minutes", "1e-9")
+    assert not is_finished(tmp_path / "pieces")
+    assert scores("pieces")["radius"]
+    assert train("pieces").count("resuming at step 1,") == 2
+    train("whole")
+    assert scores("pieces") == scores("whole")
+    assert "first without" not in train("whole")
+
+
+@pytest.mark.parametrize(
+    ("seeing", "blind", "plain", "helps"),
+    [(1, 2, 2, True), (2, 3, 1, False), (1, 1, 2, False)],
+    ids=["better than both", "only its blind forecast is worse", "better than its twin by luck"],
+)
+def test_the_image_must_beat_both_the_twin_and_its_own_absence(
+    prepared, cli, tmp_path, monkeypatch, seeing, blind, plain, helps
+):
+    def forecasts(scorer, model, batches):
+        for poses, images in batches.in_order(64):
+            off = plain if not model.fusion else blind if images is None else seeing
+            yield poses[:, :12], poses[:, 12:] + off, poses[:, 12:]
+
+    monkeypatch.setattr("posecast.train.evaluate.Scorer.forecasts", forecasts)
+    cli("train", "ntu", "--out", tmp_path, *SMALL, "--fuse-images", "--steps", "1")
+    assert Run.open(tmp_path).uses_images == helps
 
 
 def test_a_radius_belongs_to_its_weights_and_train_makes_a_missing_one(cli, raw, cache, tmp_path):

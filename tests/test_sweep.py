@@ -61,9 +61,9 @@ def test_a_run_cut_short_is_marked_and_goes_on(sweep):
 def test_too_little_disk_is_refused_unless_weights_are_discarded(sweep, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda path: namedtuple("Usage", "free")(1000))
     assert "--discard-weights" in sweep(b"seed = [0]", status=1)
-    sweep(b"seed = [0]", "--discard-weights")
+    sweep(b"seed = [0]", "--discard-weights", "--fuse-images")  # which has a twin's weights too
     assert not list(tmp_path.rglob("*.safetensors"))
-    assert "1 of 1 runs" in sweep(b"seed = [0]")
+    assert "1 of 1 runs" in sweep(b"seed = [0]", "--fuse-images")
     assert "were discarded" in cli("evaluate", "ntu", "--run", tmp_path / "runs/seed=0", status=1)
 
 

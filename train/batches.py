@@ -31,10 +31,11 @@ class Batches:
     def with_images(self, settings: TrainSettings) -> Self:
         """These frames, and the images that a run with `settings` takes, if any."""
         both, index = copy(self), self.windows.index
+        both._images, both.held = None, self._poses.held
         if settings.takes_images:
             rows = index["feature_row"]
             rows = rows[of_other_clips(index["clip"], settings.seed)] if settings.control else rows
-            both._images = _Gatherer(self.windows.features, rows, 1, self.device, self._room - self.held)
+            both._images = _Gatherer(self.windows.features, rows, 1, self.device, self._room - both.held)
             both.held += both._images.held
         return both
 

@@ -46,11 +46,14 @@ def calibrate(run: Run, manifest: Manifest, windows: Windows, device: torch.devi
     if not run.settings.fuse_images:
         run.save_radii({IMAGE if run.image_size else POSE: radius})
         return
-    blind_radius, blind_errors = fit(run.best_weights(blind=True), False)
-    interval = paired([errors], [blind_errors], units, np.ones(len(units)))[1]
-    helps = interval and interval[1] < 0
-    verdict = "it helps" if helps else "no sure gain, so this run will ignore images"
+    # Beating its twin alone could be the luck of training, and beating itself alone could be a poor blind forecast.
+    plain_radius, plain_errors = fit(run.plain_weights(), False)
+    blind_radius, blind_errors = fit(run.best_weights(), False)
+    intervals = [paired([errors], [other], units, np.ones(len(units)))[1] for other in (plain_errors, blind_errors)]
+    helps = all(interval and interval[1] < 0 for interval in intervals)
     log.info(
-        "validation error %.2f mm with the image and %.2f without: %s", errors.mean(), blind_errors.mean(), verdict
+        "validation error %.2f mm with the image, %.2f with it withheld, and %.2f if trained without: %s",
+        *(each.mean() for each in (errors, blind_errors, plain_errors)),
+        "it helps" if helps else "no sure gain, so this run will ignore images",
     )
-    run.save_radii({IMAGE: radius, POSE: fit(run.best_weights(), False)[0]} if helps else {POSE: blind_radius})
+    run.save_radii({IMAGE: radius, POSE: blind_radius} if helps else {POSE: plain_radius})

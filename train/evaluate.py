@@ -71,7 +71,8 @@ def evaluate(
         baseline = errors = scorer.zero_velocity()
         actions, more = windows.index["action"][numbers], dict[str, Any]()
         if trained:
-            kept = trained.epoch_weights() if last_epochs else [trained.kept_weights()]
+            kept = [trained.kept_weights()]
+            kept = trained.owner(kept[0]).epoch_weights() if last_epochs else kept
             if not kept:
                 raise SettingsError(
                     f"--last-epochs needs a run that finished an epoch with --keep-epochs; {run} has not"
@@ -86,7 +87,7 @@ def evaluate(
     return {
         "model": trained.settings.model if trained else ZERO_VELOCITY,
         "run": str(run) if run else None,
-        "weights": [path.name for path in kept] if trained else [],
+        "weights": [str(path.relative_to(trained.folder)) for path in kept] if trained else [],
         "dataset": dataset,
         "split": split,
         "protocol": protocol,

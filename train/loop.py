@@ -143,19 +143,17 @@ def validate(
     """The mean loss and error over all windows, or None if a signal came first."""
     assert settings.batch_size
     team.share_statistics(model.eval())
-    sums = torch.zeros(4, dtype=torch.float64, device=batches.device)
+    sums = torch.zeros(3, dtype=torch.float64, device=batches.device)
     for poses, images in batches.in_order(max(settings.batch_size, 32), team.share(torch.arange(len(batches)))):
         if clock.signalled:
             break
         loss, forecast = model.loss(poses, images)
         error = distances(forecast, poses[:, model.observed :]).mean()
-        blind = model.loss(poses)[0] if settings.fuse_images else loss
-        sums += len(poses) * torch.stack([torch.ones_like(loss), loss, error, blind])
-    windows, loss, error, blind = team.sum(sums).tolist()
+        sums += len(poses) * torch.stack([torch.ones_like(loss), loss, error])
+    windows, loss, error = team.sum(sums).tolist()
     if team.any(clock.signalled)[0]:
         return None
-    scores = {"val_loss": loss / windows, "val_mpjpe": error / windows, "val_windows": round(windows)}
-    return scores | ({"val_blind_loss": blind / windows} if settings.fuse_images else {})
+    return {"val_loss": loss / windows, "val_mpjpe": error / windows, "val_windows": round(windows)}
 
 
 def note(scores: dict[str, float], progress: Progress, settings: TrainSettings, steps: int) -> None:

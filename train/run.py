@@ -22,8 +22,9 @@ from .radius import Radius
 from .results import is_scored
 from .settings import TrainSettings
 
-FORMAT = 3
-BEST, BLIND, RADII = "best.safetensors", "best-without-image.safetensors", "radius.safetensors"
+FORMAT = 4
+BEST, RADII, TWIN = "best.safetensors", "radius.safetensors", "without-image"
+BLIND = "best-without-image.safetensors"  # what format 3 has in place of a twin
 POSE, IMAGE = "pose", "image"  # forecasts from the poses alone, and with the image
 
 
@@ -78,7 +79,17 @@ class Run:
     @property
     def uses_images(self) -> bool:
         """A run that can do without them does so, unless they helped on its validation windows."""
-        return self.needs_images or IMAGE in self.radii()
+        return self.needs_images or (self.settings.fuse_images and IMAGE in self.radii())
+
+    @property
+    def twin(self) -> Self:
+        """The plain run that one with --fuse-images must beat, or else forecasts with."""
+        settings = replace(self.settings, fuse_images=False, control=None)
+        return replace(self, folder=self.folder / TWIN, settings=settings, image_size=0)
+
+    def owner(self, weights: Path) -> Self:
+        """The run that trained them: this one, or its twin."""
+        return self.twin if weights.parent == self.twin.folder else self
 
     def radii(self) -> dict[str, Radius]:
         """For `POSE`, `IMAGE` or both. Empty unless they were calibrated since the run's last step."""
@@ -113,8 +124,9 @@ class Run:
 
     def load_model(self, weights: Path | None = None, future: int | None = None) -> Model:
         """The trained model in evaluation mode, by default with the weights that the run keeps."""
-        model = self.new_model(future)
-        model.load_state_dict(_read(weights or self.kept_weights(), "model.")[0])
+        weights = weights or self.kept_weights()
+        model = self.owner(weights).new_model(future)
+        model.load_state_dict(_read(weights, "model.")[0])
         return model.eval()
 
     @property
@@ -123,15 +135,17 @@ class Run:
 
     def kept_weights(self) -> Path:
         """Those that it forecasts with."""
-        return self.best_weights(blind=self.settings.fuse_images and not self.uses_images)
+        return self.plain_weights() if self.settings.fuse_images and not self.uses_images else self.best_weights()
 
-    def best_weights(self, blind: bool = False) -> Path:
-        """The best epoch's, unless the run stopped within an epoch at a better point still.
+    def plain_weights(self) -> Path:
+        """The best that a run with --fuse-images has for ignoring them."""
+        if self.twin.has_weights:
+            return self.twin.best_weights()
+        blind = self.folder / BLIND
+        return blind if self.settings.keep == "best" and blind.exists() else self.best_weights()
 
-        A run that fuses images also keeps the epoch that was best without them.
-        """
-        if blind and self.settings.keep == "best" and (self.folder / BLIND).exists():
-            return self.folder / BLIND
+    def best_weights(self) -> Path:
+        """The best epoch's, unless the run stopped within an epoch at a better point still."""
         best, last = self.folder / BEST, self.folder / CHECKPOINT
         if not self.has_weights:
             if is_scored(self.folder):
@@ -150,9 +164,6 @@ class Run:
     def save_epoch(self, model: Model, progress: Progress) -> None:
         if not progress.stalls:
             _write(self.folder / BEST, _named("model.", model.state_dict()), progress)
-        blind = [row["val_blind_loss"] for row in progress.history if "val_blind_loss" in row and row["epoch"] % 1 == 0]
-        if blind and blind[-1] == min(blind):
-            _write(self.folder / BLIND, _named("model.", model.state_dict()), progress)
         if self.settings.keep_epochs:
             path = self.folder / f"epoch-{progress.epoch:05d}.safetensors"
             _write(path, _named("model.", model.state_dict()), progress)

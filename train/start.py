@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from .calibration import calibrate
 from .clock import Clock
 from .loop import fit
 from .memory import GB, check_step_fits, free_bytes
-from .progress import Progress
+from .progress import Progress, is_finished
 from .run import Run
 from .settings import LENGTH_OPTIONS, TrainSettings, choose_settings, default_batch_size
 from .team import Team, join_team
@@ -80,10 +80,14 @@ def train(
         busy = f"another job is training {out}: wait for it, or choose a new --out"
         with locked(run.folder / ".lock", busy) if team.leads else nullcontext(), clock.stopping_on_signals():
             if team.leads:
-                remove_stale(run.folder)
                 run.save()
-            with tensorboard(run.folder if team.leads else None) as plot:
-                progress = fit(run, *batches, clock, team, precision, plot)
+            if settings.fuse_images and not is_finished(run.folder, settings):
+                log.info("first without the image, for the error that it must beat")
+                if team.leads:
+                    run.twin.save()
+                _fit(run.twin, [split.with_images(run.twin.settings) for split in batches], clock, team, precision)
+                log.info("now with the image")  # if it is time to stop, for the one step that gives the run weights
+            progress = _fit(run, batches, clock, team, precision)
             del batches  # calibrating holds its own
             if team.leads and not clock.interrupted and not run.radii():
                 calibrate(run, manifest, validation, on, precision)
@@ -91,6 +95,13 @@ def train(
     if clock.interrupted:  # saved; whatever was to follow this run must not start
         raise KeyboardInterrupt
     return progress
+
+
+def _fit(run: Run, batches: Sequence[Batches], clock: Clock, team: Team, precision: str) -> Progress:
+    if team.leads:
+        remove_stale(run.folder)
+    with tensorboard(run.folder if team.leads else None) as plot:
+        return fit(run, batches[0], batches[1], clock, team, precision, plot)
 
 
 def learning_windows(manifest: Manifest, settings: TrainSettings, partial: bool = False) -> tuple[Windows, Windows]:

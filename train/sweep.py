@@ -61,7 +61,7 @@ def run_points(
         finished = bool(progress.finished(run.settings))
         about = {"variant": point.variant, "stamp": point.stamp, "finished": finished}
         write_result(point.folder, about | _describe(plan, run, progress) | {"scores": scores})
-        for path in point.folder.glob("*.safetensors") if discard_weights and finished else ():
+        for path in point.folder.rglob("*.safetensors") if discard_weights and finished else ():
             path.unlink()
     return failures
 
@@ -79,9 +79,8 @@ def _check_disk(manifest: Manifest, points: Sequence[Point]) -> None:
         if point.variant not in sizes:
             with torch.device("meta"):
                 model = model_class(point.settings.model)(point.settings, manifest.skeleton, TYPICAL_IMAGE_SIZE)
-            copies = (
-                COPIES_ON_DISK + point.settings.keep_epochs + bool(point.settings.average) + point.settings.fuse_images
-            )
+            copies = COPIES_ON_DISK + point.settings.keep_epochs + bool(point.settings.average)
+            copies *= 1 + point.settings.fuse_images  # for its twin
             sizes[point.variant] = copies * sum(weights.nbytes for weights in model.parameters())
     needed = sum(sizes[point.variant] for point in points if not (point.folder / CHECKPOINT).exists())
     free = shutil.disk_usage(next(path for path in points[0].folder.absolute().parents if path.exists())).free
