@@ -70,7 +70,8 @@ class Skeleton:
 
     def centre(self, poses: Any, frame: int) -> Any:
         """Shift each of (windows, frames, joints, 3), array or tensor, in place, so that its root at `frame` is 0."""
-        if self.root is not None:  # by whole poses: broadcasting over joints takes several times as long
+        if self.root is not None and len(poses):
+            # By whole poses: broadcasting over joints takes several times as long.
             poses -= 0 * poses[:, :1] + self.origin(poses, frame)
         return poses
 

@@ -124,6 +124,16 @@ def test_a_fused_run_that_is_stopped_in_its_twin_is_usable_and_goes_on(prepared,
     assert scores("pieces") == scores("whole")
     assert "first without" not in train("whole")
 
+    shutil.rmtree(tmp_path / "pieces/without-image")
+    assert "has gone" in cli("evaluate", "ntu", "--run", tmp_path / "pieces", status=1)
+    train("pieces")
+    assert scores("pieces") == scores("whole")
+
+    for path in (tmp_path / "pieces").glob("*.safetensors"):  # as if killed before its own first step
+        path.unlink()
+    assert scores("pieces")["mpjpe"] == scores("whole")["mpjpe"]
+    assert "Not trained to the end" in str(cli("report", tmp_path / "pieces", "--out", tmp_path / "report", "--json"))
+
 
 @pytest.mark.parametrize(
     ("seeing", "blind", "plain", "helps"),

@@ -9,6 +9,7 @@ import pytest
 
 from posecast.cache import Windows
 from posecast.forecast import Forecaster
+from posecast.train.run import Run
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda path: path.name)
@@ -29,6 +30,17 @@ def test_they_verify_score_forecast_report_and_resume(released, cli, cache, tmp_
     np.testing.assert_allclose(forecast, released["forecast"], atol=0.01)
     assert not cli("report", run, "--out", tmp_path / "report", "--json")["warnings"]
     assert "resuming at step 2" in cli("train", "clips", "--out", run, "--epochs", "3")
+
+
+def test_a_fused_run_of_format_3_keeps_its_weights_until_a_twin_has_caught_up(cli, tmp_path):
+    shutil.copytree(Path(__file__).with_name("released") / "0.3.0", tmp_path, dirs_exist_ok=True)
+
+    def weights_after(*flags):
+        cli("train", "clips", "--out", tmp_path / "run", *flags)
+        return Run.open(tmp_path / "run").plain_weights().relative_to(tmp_path / "run").parts[0]
+
+    assert weights_after() == weights_after("--epochs", "3", "--minutes", "1e-9") == "best-without-image.safetensors"
+    assert weights_after() == "without-image"
 
 
 @pytest.mark.parametrize("file", ["run/run.json", "shards/clips/default/manifest.json"])

@@ -81,6 +81,11 @@ def test_a_run_stopped_within_an_epoch_ends_with_the_same_weights(train, tmp_pat
     assert history(tmp_path / "other")[-1]["val_loss"] != history(tmp_path / "whole")[-1]["val_loss"]
 
 
+def test_a_gate_without_its_image_may_train_backwards(train, cli, tmp_path):
+    train("run", *SMALL, "--iaa", "p1", "--control", "no-image", "--augment", "reverse", "--steps", "1")
+    assert np.isfinite(cli("evaluate", "ntu", "--run", tmp_path / "run", "--json")["mpjpe"])
+
+
 def test_minutes_stops_with_a_usable_run(train, cli, tmp_path):
     assert "stopped at step 1;" in train("run", *SMALL, "--minutes", "1e-9")
     assert np.isfinite(cli("evaluate", "ntu", "--run", tmp_path / "run", "--json")["mpjpe"])

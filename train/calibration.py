@@ -52,7 +52,7 @@ def calibrate(run: Run, manifest: Manifest, windows: Windows, device: torch.devi
     intervals = [paired([errors], [other], units, np.ones(len(units)))[1] for other in (plain_errors, blind_errors)]
     helps = all(interval and interval[1] < 0 for interval in intervals)
     log.info(
-        "validation error %.2f mm with the image, %.2f with it withheld, and %.2f if trained without: %s",
+        "validation error %.2f mm with the image, %.2f with it withheld, and %.2f with the plain weights: %s",
         *(each.mean() for each in (errors, blind_errors, plain_errors)),
         "it helps" if helps else "no sure gain, so this run will ignore images",
     )

@@ -71,8 +71,7 @@ def evaluate(
         baseline = errors = scorer.zero_velocity()
         actions, more = windows.index["action"][numbers], dict[str, Any]()
         if trained:
-            kept = [trained.kept_weights()]
-            kept = trained.owner(kept[0]).epoch_weights() if last_epochs else kept
+            kept = trained.kept_epochs() if last_epochs else [trained.kept_weights()]
             if not kept:
                 raise SettingsError(
                     f"--last-epochs needs a run that finished an epoch with --keep-epochs; {run} has not"

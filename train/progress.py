@@ -8,7 +8,8 @@ from typing import Any
 
 from .settings import TrainSettings
 
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT, TWIN = "checkpoint.safetensors", "without-image"
+BLIND = "best-without-image.safetensors"  # what a run of format 3 has in place of a twin
 CUT_AFTER, STOP_AFTER = 5, 11  # epochs without a better validation loss
 DROP_AT_STEP, DROP_FACTOR = 30_000, 1 / 30
 RISING = 0.05  # of a cycle
@@ -71,12 +72,19 @@ def stored_settings(folder: Path) -> TrainSettings | None:
 
 
 def is_finished(folder: Path, settings: TrainSettings | None = None) -> bool:
-    """Whether the run in `folder` has ended, by `settings` or its own. A damaged one has not."""
+    """Whether the run in `folder` and its twin have ended, by `settings` or its own. A damaged one has not."""
+    settings = settings or stored_settings(folder)
+    if not settings or not _has_ended(folder, settings):
+        return False
+    twinless = not settings.fuse_images or ((folder / BLIND).exists() and not (folder / TWIN).exists())
+    return twinless or _has_ended(folder / TWIN, settings)
+
+
+def _has_ended(folder: Path, settings: TrainSettings) -> bool:
     import safetensors
 
-    settings = settings or stored_settings(folder)
     try:
         with safetensors.safe_open(folder / CHECKPOINT, "np") as file:
-            return bool(settings and Progress(**json.loads(file.metadata()["progress"])).finished(settings))
+            return bool(Progress(**json.loads(file.metadata()["progress"])).finished(settings))
     except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
         return False

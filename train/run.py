@@ -17,14 +17,13 @@ from ..cache.shard import check_format, checksum
 from .average import Average
 from .models import model_class
 from .models.model import Model
-from .progress import CHECKPOINT, Progress
+from .progress import BLIND, CHECKPOINT, TWIN, Progress
 from .radius import Radius
 from .results import is_scored
 from .settings import TrainSettings
 
 FORMAT = 4
-BEST, RADII, TWIN = "best.safetensors", "radius.safetensors", "without-image"
-BLIND = "best-without-image.safetensors"  # what format 3 has in place of a twin
+BEST, RADII = "best.safetensors", "radius.safetensors"
 POSE, IMAGE = "pose", "image"  # forecasts from the poses alone, and with the image
 
 
@@ -89,7 +88,7 @@ class Run:
 
     def owner(self, weights: Path) -> Self:
         """The run that trained them: this one, or its twin."""
-        return self.twin if weights.parent == self.twin.folder else self
+        return self.twin if weights.parent == self.folder / TWIN else self
 
     def radii(self) -> dict[str, Radius]:
         """For `POSE`, `IMAGE` or both. Empty unless they were calibrated since the run's last step."""
@@ -109,7 +108,13 @@ class Run:
         tensors = {f"radius.{kind}.{part}": t for kind in radii for part, t in radii[kind]._asdict().items()}
         _write(self.folder / RADII, tensors, self.progress())
 
+    def forget_radii(self) -> None:
+        with writing(self.folder):
+            (self.folder / RADII).unlink(missing_ok=True)
+
     def progress(self) -> Progress:
+        if self.has_weights and not _has_weights(self.folder):  # only its twin has begun
+            return Progress()
         return _read(last if (last := self.folder / CHECKPOINT).exists() else self.best_weights(), None)[1]
 
     def require_same_body(self, skeleton: Skeleton, fps: float) -> None:
@@ -131,7 +136,7 @@ class Run:
 
     @property
     def has_weights(self) -> bool:
-        return any((self.folder / name).exists() for name in (BEST, CHECKPOINT))
+        return _has_weights(self.folder) or _has_weights(self.folder / TWIN)
 
     def kept_weights(self) -> Path:
         """Those that it forecasts with."""
@@ -139,15 +144,17 @@ class Run:
 
     def plain_weights(self) -> Path:
         """The best that a run with --fuse-images has for ignoring them."""
-        if self.twin.has_weights:
-            return self.twin.best_weights()
-        blind = self.folder / BLIND
-        return blind if self.settings.keep == "best" and blind.exists() else self.best_weights()
+        twin, blind = self.twin, self.folder / BLIND
+        if blind.exists() and not (twin.has_weights and twin.progress().step >= _read(blind, None)[1].step):
+            return blind if self.settings.keep == "best" else self.best_weights()
+        if not twin.has_weights and self.progress().epoch:
+            raise PosecastError(f"{twin.folder} has gone: restore it, or run the run's `posecast train` command again")
+        return (twin if twin.has_weights else self).best_weights()
 
     def best_weights(self) -> Path:
         """The best epoch's, unless the run stopped within an epoch at a better point still."""
         best, last = self.folder / BEST, self.folder / CHECKPOINT
-        if not self.has_weights:
+        if not _has_weights(self.folder):
             if is_scored(self.folder):
                 raise PosecastError(f"the weights of {self.folder} were discarded by its sweep")
             raise PosecastError(f"{self.folder} has no weights yet: run `posecast train` to go on with it")
@@ -160,6 +167,10 @@ class Run:
     def epoch_weights(self) -> list[Path]:
         """Those that --keep-epochs has kept, oldest first."""
         return sorted(self.folder.glob("epoch-*.safetensors"))[::-1][: self.settings.keep_epochs][::-1]
+
+    def kept_epochs(self) -> list[Path]:
+        """The `epoch_weights` of the network that it forecasts with."""
+        return self.owner(self.kept_weights()).epoch_weights()
 
     def save_epoch(self, model: Model, progress: Progress) -> None:
         if not progress.stalls:
@@ -199,6 +210,10 @@ class Run:
             state.setdefault(int(number), {})[name] = tensor
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         return progress
+
+
+def _has_weights(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (BEST, CHECKPOINT))
 
 
 def _named(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

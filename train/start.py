@@ -84,6 +84,7 @@ def train(
             if settings.fuse_images and not is_finished(run.folder, settings):
                 log.info("first without the image, for the error that it must beat")
                 if team.leads:
+                    run.forget_radii()
                     run.twin.save()
                 _fit(run.twin, [split.with_images(run.twin.settings) for split in batches], clock, team, precision)
                 log.info("now with the image")  # if it is time to stop, for the one step that gives the run weights

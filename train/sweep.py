@@ -15,7 +15,7 @@ from .evaluate import evaluate
 from .grid import Point, Sweep
 from .memory import GB
 from .models import model_class
-from .progress import CHECKPOINT, Progress
+from .progress import CHECKPOINT, Progress, is_finished
 from .published import published_figures, published_mpjpe
 from .results import summarise_seeds, write_result
 from .run import Run
@@ -50,7 +50,7 @@ def run_points(
             given = point.spelled_out if (point.folder / "run.json").exists() else point.given
             progress = train(cache, plan.dataset, point.folder, name=name, minutes=minutes, **machine, **given)
             run = Run.open(point.folder)
-            scored = {"protocol": plan.protocol, "last_epochs": bool(run.epoch_weights()), **machine}
+            scored = {"protocol": plan.protocol, "last_epochs": bool(run.kept_epochs()), **machine}
             scores = evaluate(cache, plan.dataset, point.folder, name=name, **scored)
         except SettingsError:
             raise
@@ -58,7 +58,7 @@ def run_points(
             failures.append(f"{point.folder.name}: {error}")
             log.error("%s", failures[-1])
             continue
-        finished = bool(progress.finished(run.settings))
+        finished = is_finished(run.folder)
         about = {"variant": point.variant, "stamp": point.stamp, "finished": finished}
         write_result(point.folder, about | _describe(plan, run, progress) | {"scores": scores})
         for path in point.folder.rglob("*.safetensors") if discard_weights and finished else ():

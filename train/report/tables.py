@@ -104,7 +104,8 @@ def runs_table(comparison: Comparison) -> Table:
             gate += f", {s.control}" * bool(s.control)
             state = "finished" if progress.finished(s) else "unfinished"
             about: list[Cell] = [s.model + gate, f"{s.observed} + {s.future}", run.fingerprint[:8], state]
-            rows.append([run.folder.absolute().name, *about, progress.step, progress.seconds / 60, scores["mpjpe"]])
+            seconds = progress.seconds + (run.twin.progress().seconds if s.fuse_images and run.twin.has_weights else 0)
+            rows.append([run.folder.absolute().name, *about, progress.step, seconds / 60, scores["mpjpe"]])
     return Table(["run", "model", "frames", "data", "state", "steps", "minutes", "MPJPE (mm)"], rows)
 
 
