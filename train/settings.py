@@ -17,15 +17,15 @@ AUGMENTATIONS = ("mirror", "turn", "resize", "stretch", "tempo", "reverse")
 PUBLISHED_RECIPES = ("h36m",)  # datasets on which each model is trained as its authors did
 # How the best model is trained. Human3.6M has long takes with little noise, and the same bones throughout.
 RECIPE: dict[str, Any] = {
-    "epochs": 20,
+    "epochs": 40,
     "schedule": "cycle",
     "learning_rate": 5e-3,
-    "weight_decay": 0.05,
+    "weight_decay": 0.15,
     "dropout": 0.3,
 }
 RECIPE |= {"average": 0.1, "augment": "mirror+turn+resize+tempo+stretch"}
 H36M_RECIPE = RECIPE | {"epochs": 10, "learning_rate": 4e-3, "dropout": 0.2, "observed": 50, "width": 96}
-H36M_RECIPE |= {"nearness": 1.4, "augment": "mirror+turn+resize+tempo+reverse"}
+H36M_RECIPE |= {"weight_decay": 0.05, "nearness": 1.4, "augment": "mirror+turn+resize+tempo+reverse"}
 BEST_BATCH = 128
 
 
