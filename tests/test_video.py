@@ -149,6 +149,15 @@ def test_a_long_pku_video_may_differ_by_a_few_frames(cli, raw, encoder, frames, 
     assert cli("status", "pku", "--json")["windows_with_features"]["train"] == (0 if status else 9)
 
 
+def test_a_video_whose_notes_are_not_utf8_is_read(cli, raw, encoder):
+    film = numbered_video()
+    assert b"Lavf" in film  # the name of the program that wrote it
+    files = {"a.npz": with_pixels(walk(50)), "a.avi": film.replace(b"Lavf", "Café".encode("latin-1"))}
+    write(raw, files | {"clips.toml": made.toml(skeleton="kinect", units="m", fps=30, frame_size=[1920, 1080])})
+    cli("prepare", "clips", "--raw", raw)
+    assert sum(cli("status", "clips", "--json")["windows_with_features"].values()) == 9
+
+
 def test_a_phone_video_is_turned_upright(cli, raw, encoder, tmp_path):
     sideways = np.full((180, 320, 3), 40, np.uint8)
     sideways[:, :160] = 220

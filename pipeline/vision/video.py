@@ -44,9 +44,9 @@ class Video:
         self._file, self._content, self._length, self._spare = file, content, length, dataset.spare_frames(length)
         self._converters = threading.local()
         with self._open() as (container, stream):
-            self._stored_size = (stream.width, stream.height)
-            if not 0 < stream.width * stream.height <= MAX_PIXELS:
-                raise file.damaged(f"its frame size of {stream.width}x{stream.height} is outside the limits")
+            self._stored_size = width, height = stream.codec_context.width, stream.codec_context.height
+            if not 0 < width * height <= MAX_PIXELS:
+                raise file.damaged(f"its frame size of {width}x{height} is outside the limits")
             # Phones store frames sideways with a note, which AVI cannot hold.
             first = None if container.format.name == "avi" else next(container.decode(stream), None)
             self._degrees = first.rotation if first else 0
@@ -119,7 +119,7 @@ class Video:
         self._content.seek(0)
         options = {"format_whitelist": CONTAINERS}
         try:
-            with av.open(self._content, "r", container_options=options, metadata_errors="ignore") as container:
+            with av.open(self._content, "r", container_options=options) as container:
                 if not container.streams.video or container.streams.video[0].codec_context is None:
                     raise self._file.damaged("holds no video that can be decoded")
                 stream = container.streams.video[0]

@@ -18,8 +18,9 @@ def video_bytes(frames: Iterable[Array], codec: str = "mpeg4", container: str = 
     with av.open(content, "w", format=container) as file:
         stream = file.add_stream(codec, rate=Fraction(fps).limit_denominator(1001))
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = first.shape[:2]
-        stream.gop_size, stream.bit_rate = 12, 2 * first.size
+        encoder = stream.codec_context
+        encoder.height, encoder.width = first.shape[:2]
+        encoder.gop_size, encoder.bit_rate = 12, 2 * first.size
         for frame in chain([first], frames):
             planes: Array = cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)
             file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
