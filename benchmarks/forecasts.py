@@ -79,7 +79,7 @@ def eager(inputs: Inputs, folder):
     def forecast() -> np.ndarray:
         observed, vector = torch.from_numpy(poses[None, :, kept] - poses[-1, 0]), None
         if backbone:
-            left, top = ((pixels.min(axis=0) + pixels.max(axis=0)) / 2 - 450).round()
+            left, top = ((pixels.min(axis=0) + pixels.max(axis=0)) / 2 - 450).round().tolist()
             vector = backbone(torch.from_numpy(plain.network_input(Image.fromarray(frame), left, top)))
         if run.settings.model != "msr-gcn":
             return model(observed, vector)[0].numpy() + poses[-1, 0]
