@@ -17,8 +17,8 @@ from training import NAMES, build
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
 from posecast.train.batches import Batches
-from posecast.train.evaluate import Scorer
-from posecast.train.speed import accelerate, has_bfloat16
+from posecast.train.runtime.precision import accelerate, has_bfloat16
+from posecast.train.scoring.scores import Scorer
 from posecast.train.step import Step
 
 SEEDS, BATCH, SCORED_EVERY = (0, 1, 2), 32, 5

@@ -17,7 +17,7 @@ from posecast.pipeline.vision.weights import DEFAULT_BACKBONE
 
 def cases(inputs: Inputs) -> Iterator[Case]:
     from posecast.forecast import Forecaster
-    from posecast.train.start import train
+    from posecast.train.trainer import train
 
     # One clip, named once for training and once for validation, is enough to start a gated run.
     files, (name, video) = inputs.work / "live", next(iter(inputs.videos().items()))

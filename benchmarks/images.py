@@ -14,7 +14,7 @@ from inputs import Inputs, clip_names, write_many_clips
 from measure import PLAIN, POSECAST, Case, command
 
 from posecast.pipeline.preparation import prepare
-from posecast.pipeline.stage import Machine
+from posecast.pipeline.stages.stage import Machine
 from posecast.pipeline.vision.weights import DEFAULT_BACKBONE
 
 LEAST_COSINE, MEAN_FRAMES = 0.999, 72

@@ -18,7 +18,7 @@ from measure import POSECAST, memory, quiet
 
 from posecast.pipeline.preparation import register
 from posecast.pipeline.runner import run_stage
-from posecast.pipeline.stage import Machine
+from posecast.pipeline.stages.stage import Machine
 
 FRAMES, ARCHIVE_CLIPS, OPEN_FILES, JOB_MB = 8_200_000, 57_000, 256, 8000
 

@@ -14,7 +14,7 @@ from posecast.cache.manifest import FileEntry
 from posecast.cache.rows import Rows
 from posecast.cache.shard import Place, file_identity
 from posecast.pipeline.datasets import ntu
-from posecast.pipeline.raw import RawFile
+from posecast.pipeline.sources.raw import RawFile
 from posecast.train.settings import TrainSettings
 
 CLIPS, BATCH, BATCHES = 5000, 2048, 8

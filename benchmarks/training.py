@@ -22,7 +22,7 @@ PLAIN_SCORING_BATCH = 128  # both sets of authors'
 def cases(inputs: Inputs) -> Iterator[Case]:
     import torch
 
-    from posecast.train.speed import has_bfloat16
+    from posecast.train.runtime.precision import has_bfloat16
 
     def target(aim: str) -> str:
         return aim if inputs.device != "cpu" or has_bfloat16(torch.device("cpu")) else "1.5x"
@@ -55,7 +55,7 @@ def steps(inputs: Inputs, ours: bool, size: int, **given):
     import torch
 
     from posecast.train.batches import Batches
-    from posecast.train.speed import accelerate
+    from posecast.train.runtime.precision import accelerate
     from posecast.train.step import Step
 
     model, settings, windows, device = build(inputs, batch_size=size, **given)
@@ -74,8 +74,8 @@ def steps(inputs: Inputs, ours: bool, size: int, **given):
 def scoring(inputs: Inputs, ours: bool, name: str):
     import torch
 
-    from posecast.train.evaluate import Scorer
-    from posecast.train.speed import accelerate
+    from posecast.train.runtime.precision import accelerate
+    from posecast.train.scoring.scores import Scorer
 
     model, _, windows, device = build(inputs, model=name)
     numbers = np.arange(SCORED[device.type]) % len(windows)

@@ -5,7 +5,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from .files import TEMPORARY, is_stale, writing
+from posecast.core.files import TEMPORARY, is_stale, writing
+
 from .manifest import Manifest
 from .status import list_problems
 

@@ -9,10 +9,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypedDict
 
-from .errors import PosecastError, SettingsError
-from .files import write_atomically
+from posecast.core.errors import PosecastError, SettingsError
+from posecast.core.files import write_atomically
+from posecast.motion.skeleton import Skeleton
+
 from .shard import FORMAT, Header, check_format, fingerprint, read_header
-from .skeleton import Skeleton
 
 SPLITS = ("train", "val", "test")
 DEFAULT_NAME = "default"

@@ -9,7 +9,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from .errors import PosecastError
+from posecast.core.errors import PosecastError
+
 from .shard import Array, Place, file_identity
 
 # Each map holds a file descriptor. Of the usual 1024, this share keeps a few hundred shards mapped.

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import DamagedShardError, PosecastError
-from .files import write_atomically
+from posecast.core.errors import DamagedShardError, PosecastError
+from posecast.core.files import write_atomically
 
 if TYPE_CHECKING:
     import h5py

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .errors import DamagedShardError
+from posecast.core.errors import DamagedShardError
+from posecast.core.settings import WindowSettings
+
+from .drop_reasons import JUDGED_FROM, VERDICTS, judge_windows, last_observed_frames
 from .manifest import SPLITS, Copy, Manifest
-from .settings import WindowSettings
 from .shard import Header, Record, read_shard
-from .verdicts import JUDGED_FROM, VERDICTS, judge_windows, last_observed_frames
 
 
 def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:

@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from .errors import PosecastError, SettingsError
+from posecast.core.errors import PosecastError, SettingsError
+from posecast.core.settings import WindowSettings
+
+from .drop_reasons import JUDGED_FROM, judge_windows, last_observed_frames
 from .manifest import DEFAULT_NAME, SPLITS, Manifest
 from .rows import Rows
-from .settings import WindowSettings
 from .shard import Array, Place, Shard, checksum, fingerprint, read_shard
-from .verdicts import JUDGED_FROM, judge_windows, last_observed_frames
 
 _INDEX = np.dtype([("clip", "i4"), ("frame", "i4"), ("action", "i4"), ("row", "i8"), ("feature_row", "i8")])
 

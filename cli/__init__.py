@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from ..cache import PosecastError
-from ..cache.errors import SettingsError
-from . import demo, inspection, results, stages, submit, training
+from posecast.core.errors import PosecastError, SettingsError
+
+from .commands import demo, inspection, results, stages, submit, training
 
 
 class _Group(click.Group):

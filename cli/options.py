@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
-from ..cache.manifest import DEFAULT_NAME
-from ..cache.settings import Settings, flag, value_type
-from ..pipeline.datasets import DATASETS
+from posecast.cache.manifest import DEFAULT_NAME
+from posecast.core.settings import Settings, flag, value_type
+from posecast.pipeline.datasets import DATASETS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..cache.manifest import SPLITS, Manifest
+from posecast.cache.manifest import SPLITS, Manifest
 
 MOST_LISTED = 10
 

@@ -6,18 +6,17 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..cache import PosecastError
-from ..cache.errors import InputError
-from ..cache.shard import Array
-from ..pipeline.boxes import UNDETECTED, centres, extents, follow_person, squares
-from ..pipeline.crop import CropSettings
-from ..pipeline.datasets import Dataset
-from ..pipeline.stage import Machine
-from ..pipeline.vision.images import encode_boxes
-from ..pipeline.vision.network import Network, load_detector, load_encoder, once
-from ..pipeline.vision.people import find_people
-from ..pipeline.vision.video import frame_scale, scaled_square, square
-from ..train.run import Run
+from posecast.cache.shard import Array
+from posecast.core.errors import InputError, PosecastError
+from posecast.pipeline.datasets import Dataset
+from posecast.pipeline.stages.crop import CropSettings
+from posecast.pipeline.stages.stage import Machine
+from posecast.pipeline.vision.boxes import UNDETECTED, centres, extents, follow_person, squares
+from posecast.pipeline.vision.images import encode_boxes
+from posecast.pipeline.vision.network import Network, load_detector, load_encoder, once
+from posecast.pipeline.vision.people import find_people
+from posecast.pipeline.vision.video import frame_scale, scaled_square, square
+from posecast.train.run import Run
 
 ONLY_FRAME = np.zeros(1, int)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..cache.files import atomic_file, write_atomically
-from ..cache.shard import Array
-from ..train.report.animation import animate
-from ..train.run import Run
+from posecast.cache.shard import Array
+from posecast.core.files import atomic_file, write_atomically
+from posecast.motion.animation import animate
+from posecast.train.run import Run
+
 from .recording import Forecasts
 
 OVERLAY_WIDTH = 960
@@ -27,7 +28,7 @@ def write_forecasts(run: Run, made: Forecasts, folder: Path, name: str) -> list[
     write_atomically(paths[1], animate(run, truth, run.observed, future, f"{name}, from frame {frame}"))
     if not (made.video and made.dataset.project):
         return paths[:2]
-    from ..pipeline.vision.writing import video_bytes
+    from posecast.pipeline.vision.writing import video_bytes
 
     write_atomically(paths[2], video_bytes(_overlay(run, made), "libx264", "mp4", run.fps))
     return paths
@@ -37,7 +38,7 @@ def _overlay(run: Run, made: Forecasts) -> Iterator[Array]:
     """Each frame with its pose, the pose forecast for the farthest horizon, and each joint's way there."""
     import cv2
 
-    from ..pipeline.vision.video import open_video
+    from posecast.pipeline.vision.video import open_video
 
     assert made.video and made.dataset.project
     project, length = made.dataset.project, len(made.positions)

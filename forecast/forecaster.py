@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import torch
 
-from ..cache.errors import InputError, PosecastError
-from ..cache.shard import Array
-from ..pipeline.stage import Machine
-from ..pipeline.vision.network import open_session
-from ..train.radius import COVERAGE, Radius
-from ..train.run import IMAGE, POSE, Run
+from posecast.cache.shard import Array
+from posecast.core.errors import InputError, PosecastError
+from posecast.pipeline.stages.stage import Machine
+from posecast.pipeline.vision.network import open_session
+from posecast.train.run import IMAGE, POSE, Run
+from posecast.train.scoring.radius import COVERAGE, Radius
+
 from .poses import Body
 from .standalone import converted
 from .stream import Stream

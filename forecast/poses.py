@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..cache.errors import InputError
-from ..cache.shard import Array
-from ..pipeline.datasets import DESCRIBED, Dataset, load_dataset
-from ..train.run import Run
+from posecast.cache.shard import Array
+from posecast.core.errors import InputError
+from posecast.pipeline.datasets import DESCRIBED, Dataset, load_dataset
+from posecast.train.run import Run
 
 ADULT_BONES_MM = 4000  # for a run that does not say
 SIZE_TOLERANCE = 5  # a factor: a child is within it, and centimetres are not

@@ -7,23 +7,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..cache import PosecastError
-from ..cache.errors import SettingsError
-from ..cache.settings import WindowSettings
-from ..cache.shard import Array, Arrays
-from ..cache.verdicts import VERDICTS, judge_spans, last_observed_frames
-from ..pipeline.crop import CropSettings, place_crops
-from ..pipeline.datasets import Dataset, load_dataset
-from ..pipeline.datasets.clips import READERS
-from ..pipeline.datasets.dataset import VIDEO_SUFFIX
-from ..pipeline.datasets.description import find_description
-from ..pipeline.preparation import IMAGE_STAGES, STAGES
-from ..pipeline.raw import RawFile
-from ..pipeline.stage import Clip, Machine
-from ..pipeline.vision.network import load_detector, once
-from ..train.evaluate import BATCH
-from ..train.run import IMAGE, POSE, Run
-from ..train.speed import accelerate
+from posecast.cache.drop_reasons import VERDICTS, judge_spans, last_observed_frames
+from posecast.cache.shard import Array, Arrays
+from posecast.core.errors import PosecastError, SettingsError
+from posecast.core.settings import WindowSettings
+from posecast.pipeline.datasets import Dataset, load_dataset
+from posecast.pipeline.datasets.clips import READERS
+from posecast.pipeline.datasets.dataset import VIDEO_SUFFIX
+from posecast.pipeline.datasets.description import find_description
+from posecast.pipeline.preparation import IMAGE_STAGES, STAGES
+from posecast.pipeline.sources.raw import RawFile
+from posecast.pipeline.stages.crop import CropSettings, place_crops
+from posecast.pipeline.stages.stage import Clip, Machine
+from posecast.pipeline.vision.network import load_detector, once
+from posecast.train.run import IMAGE, POSE, Run
+from posecast.train.runtime.precision import accelerate
+from posecast.train.scoring.scores import BATCH
+
 from .poses import Body
 from .standalone import Standalone
 
@@ -111,8 +111,9 @@ def _usable_frames(made: dict[str, Arrays], observed: int, frame: int | None, pa
 
 def _encode(run: Run, dataset: Dataset, clip: Clip, frames: Array, machine: Machine) -> tuple[Array, Array]:
     """Those of `frames` that have a crop, and their vectors."""
-    from ..pipeline.vision.images import encode_boxes
-    from ..pipeline.vision.video import open_video
+    from posecast.pipeline.vision.images import encode_boxes
+    from posecast.pipeline.vision.video import open_video
+
     from .camera import run_encoder
 
     if "video" not in clip.files:

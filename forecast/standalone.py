@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..cache import PosecastError
-from ..cache.files import write_atomically
-from ..cache.shard import checksum, fingerprint
-from ..pipeline.vision.network import export_onnx
-from ..train.models.graph import Norm
-from ..train.run import Run
+from posecast.cache.shard import checksum, fingerprint
+from posecast.core.errors import PosecastError
+from posecast.core.files import write_atomically
+from posecast.pipeline.vision.network import export_onnx
+from posecast.train.models.layers.graph import Norm
+from posecast.train.run import Run
 
 log = logging.getLogger(__name__)
 

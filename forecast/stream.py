@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..cache.errors import InputError
-from ..cache.shard import Array
+from posecast.cache.shard import Array
+from posecast.core.errors import InputError
 
 if TYPE_CHECKING:
     from .forecaster import Forecast, Forecaster

@@ -7,20 +7,20 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..cache import PosecastError
-from ..cache.errors import DamagedShardError, SettingsError
-from ..cache.files import locked
-from ..cache.manifest import DEFAULT_NAME, Manifest, StageEntry, preparation_folder
-from ..cache.parts import take_part
-from ..cache.settings import Settings, WindowSettings, flag, setting
-from ..cache.shard import fingerprint
-from ..cache.status import list_problems
-from . import crop, features, filter, joints, parse, select
+from posecast.cache.manifest import DEFAULT_NAME, Manifest, StageEntry, preparation_folder
+from posecast.cache.shard import fingerprint
+from posecast.cache.status import list_problems
+from posecast.core.errors import DamagedShardError, PosecastError, SettingsError
+from posecast.core.files import locked
+from posecast.core.parts import take_part
+from posecast.core.settings import Settings, WindowSettings, flag, setting
+
 from .datasets import DESCRIBED, load_dataset
 from .datasets.description import find_description
-from .doubts import doubt_boxes
+from .inspect.anomalies import doubt_boxes
 from .scan import scan
-from .stage import Machine, Stage
+from .stages import crop, features, filter, joints, parse, select
+from .stages.stage import Machine, Stage
 from .vision.weights import pin_weights
 
 log = logging.getLogger(__name__)

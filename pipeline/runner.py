@@ -10,12 +10,13 @@ from pathlib import Path
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
-from ..cache import PosecastError
-from ..cache.files import temporary_name
-from ..cache.manifest import Manifest
-from ..cache.shard import Header
-from .raw import RawFile, unpacked
-from .stage import Machine, Stage
+from posecast.cache.manifest import Manifest
+from posecast.cache.shard import Header
+from posecast.core.errors import PosecastError
+from posecast.core.files import temporary_name
+
+from .sources.raw import RawFile, unpacked
+from .stages.stage import Machine, Stage
 from .update import Job, update_shard
 
 Members = dict[str, list[str]]  # the clips of some shards

@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..cache.manifest import ClipEntry, Copy, FileEntry, Manifest, SourceEntry
-from ..cache.shard import fingerprint
-from ..cache.status import list_problems
-from .archives import READ_ERRORS
+from posecast.cache.manifest import ClipEntry, Copy, FileEntry, Manifest, SourceEntry
+from posecast.cache.shard import fingerprint
+from posecast.cache.status import list_problems
+
 from .datasets import Dataset
-from .raw import file_crc32
-from .sources import list_sources, visible_path
+from .sources.archives import READ_ERRORS
+from .sources.listing import list_sources, visible_path
+from .sources.raw import file_crc32
 
 SHARES = {"train": 70, "val": 15, "test": 15}  # where a dataset leaves the split open
 

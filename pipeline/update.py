@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..cache.errors import DamagedShardError
-from ..cache.manifest import shard_inputs
-from ..cache.shard import Record, fingerprint, read_shard, write_shard
-from .raw import DamagedInputError, RawFile, SourceGoneError
-from .stage import Clip, Stage
+from posecast.cache.manifest import shard_inputs
+from posecast.cache.shard import Record, fingerprint, read_shard, write_shard
+from posecast.core.errors import DamagedShardError
+
+from .sources.raw import DamagedInputError, RawFile, SourceGoneError
+from .stages.stage import Clip, Stage
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def cli(cache):
 @pytest.fixture
 def encoder(monkeypatch):
     grey = GreyEncoder()
-    monkeypatch.setattr("posecast.pipeline.features.load_encoder", lambda settings, machine: grey)
+    monkeypatch.setattr("posecast.pipeline.stages.features.load_encoder", lambda settings, machine: grey)
     return grey
 
 

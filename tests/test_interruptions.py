@@ -175,7 +175,8 @@ def test_worker_processes_give_the_same_arrays_and_die_with_their_parent(cli, ra
     cli("prepare", "ntu", "--raw", raw, "--jobs", "1")
     script = f"""
 import sys
-from posecast.pipeline import preparation, runner
+from posecast.pipeline import preparation
+from posecast.pipeline import runner
 runner.SMALL_BYTES = 0
 preparation.prepare({str(cache)!r}, "ntu", [{str(raw)!r}], name="workers", jobs=2)
 print(flush=True)
@@ -247,7 +248,8 @@ import torch
 from test_models import build
 from posecast.train.settings import TrainSettings
 from posecast.train.step import Step
-from posecast.train.team import ALONE, join_team
+from posecast.train.runtime.distributed import ALONE
+from posecast.train.runtime.distributed import join_team
 
 with join_team("cpu") as (both, device):
     gradients = []

@@ -11,11 +11,11 @@ from made import stored, write
 
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
-from posecast.pipeline import boxes
 from posecast.pipeline.datasets import kinect
-from posecast.pipeline.doubts import most_doubtful
+from posecast.pipeline.inspect.anomalies import most_doubtful
 from posecast.pipeline.preparation import prepare
-from posecast.train.evaluate import evaluate
+from posecast.pipeline.vision import boxes
+from posecast.train.scoring.scores import evaluate
 
 HORIZONS = ("80", "160", "320", "400", "560", "1000")
 JACKET_CLIP = "S001C001P001R001A043"
@@ -191,9 +191,9 @@ def test_the_authors_simlpe_weights_give_their_errors(samples, h36m, cache):
     import torch
 
     from posecast.cache.manifest import Manifest
-    from posecast.train.evaluate import Scorer, summarise
     from posecast.train.models.simlpe import SiMLPe
-    from posecast.train.protocols import choose_windows
+    from posecast.train.scoring.protocols import choose_windows
+    from posecast.train.scoring.scores import Scorer, summarise
     from posecast.train.settings import TrainSettings
 
     names = {"motion_fc_in": "entry", "motion_fc_out": "exit", "motion_transformer.transformer": "blocks"}

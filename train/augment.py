@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .batches import Batch, Batches
-from .models.mirror import body_axes, twins
+from .models.layers.mirror import body_axes, twins
 from .settings import TrainSettings
 
 log = logging.getLogger(__name__)

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..cache import PosecastError, Windows
-from ..cache.rows import Rows
-from ..cache.shard import Array
+from posecast.cache import Windows
+from posecast.cache.rows import Rows
+from posecast.cache.shard import Array
+from posecast.core.errors import PosecastError
+
 from .settings import TrainSettings
 
 Batch = tuple[Tensor, Tensor | None]  # poses (batch, frames, joints, 3), and image vectors

@@ -16,18 +16,19 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..cache import PosecastError
+from posecast.core.errors import PosecastError
+
 from .augment import Augmenter
-from .average import Average
 from .batches import Batches
-from .clock import Clock
+from .ema import Average
 from .models.model import Model, distances
 from .progress import Progress
 from .run import Run
+from .runtime.distributed import Team
+from .runtime.precision import accelerate
+from .runtime.stopping import Clock
 from .settings import TrainSettings
-from .speed import accelerate
 from .step import Step
-from .team import Team
 
 log = logging.getLogger(__name__)
 

@@ -11,15 +11,17 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..cache import PosecastError, Skeleton
-from ..cache.files import write_atomically, writing
-from ..cache.shard import check_format, checksum
-from .average import Average
+from posecast.cache.shard import check_format, checksum
+from posecast.core.errors import PosecastError
+from posecast.core.files import write_atomically, writing
+from posecast.experiments.results import is_scored
+from posecast.motion.skeleton import Skeleton
+
+from .ema import Average
 from .models import model_class
 from .models.model import Model
 from .progress import BLIND, CHECKPOINT, TWIN, Progress
-from .radius import Radius
-from .results import is_scored
+from .scoring.radius import Radius
 from .settings import TrainSettings
 
 FORMAT = 4

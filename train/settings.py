@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..cache.errors import SettingsError
-from ..cache.settings import Settings, flag, setting
+from posecast.core.errors import SettingsError
+from posecast.core.settings import Settings, flag, setting
+
 from .models import MODELS, ZERO_VELOCITY, model_class
 
 GATE_OPTIONS = ("iaa", "iaa_layers", "control")

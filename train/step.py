@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from .batches import Batch
 from .models.model import Model
+from .runtime.distributed import ALONE, Team
 from .settings import TrainSettings
-from .team import ALONE, Team
 
 WARM_UP_STEPS = 3  # before a capture, so that the libraries and Adam have allocated what they keep
 

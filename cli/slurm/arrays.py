@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...cache.manifest import Manifest
-from ...cache.settings import flag
-from ...cache.shard import fingerprint
-from ...pipeline.stage import Stage
+from posecast.cache.manifest import Manifest
+from posecast.cache.shard import fingerprint
+from posecast.core.settings import flag
+from posecast.pipeline.stages.stage import Stage
+
 from .ledger import Ledger
 from .script import Array
 from .site import Resources

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ...cache import PosecastError
+from posecast.core.errors import PosecastError
 
 DEFAULT_MAX_ARRAY_SIZE = 1001
 # A user's defaults would filter the queue. The others describe the job that `submit` itself may run in.

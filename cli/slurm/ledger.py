@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ...cache import PosecastError
-from ...cache.files import write_atomically
-from ...cache.manifest import Manifest
-from ...cache.shard import fingerprint
-from ...train.progress import is_finished
-from ...train.results import is_scored
+from posecast.cache.manifest import Manifest
+from posecast.cache.shard import fingerprint
+from posecast.core.errors import PosecastError
+from posecast.core.files import write_atomically
+from posecast.experiments.results import is_scored
+from posecast.train.progress import is_finished
+
 from . import client
 from .script import LOG, Array, job_name
 

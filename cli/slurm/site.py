@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from ...cache.errors import SettingsError
-from ...cache.settings import Settings, setting
-from ..recipe import read_toml
+from posecast.core.errors import SettingsError
+from posecast.core.settings import Settings, setting
+from posecast.recipes.reading import read_toml
 
 DEFAULT_FILE = Path("slurm.toml")
 # The kinds of job, each with the tables that it takes its values from, the last one first.

@@ -6,10 +6,11 @@ from contextlib import nullcontext
 from itertools import chain
 from typing import Any
 
-from ...cache import PosecastError
-from ...cache.files import locked, write_atomically
-from ...cache.manifest import Manifest
-from ...cache.parts import take_part
+from posecast.cache.manifest import Manifest
+from posecast.core.errors import PosecastError
+from posecast.core.files import locked, write_atomically
+from posecast.core.parts import take_part
+
 from . import client
 from .ledger import Ledger
 from .script import LOG, Array, dependency, directives, job_name, write_script

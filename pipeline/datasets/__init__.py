@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...cache.errors import SettingsError
+from posecast.core.errors import SettingsError
+
 from . import clips, h36m, ntu, pku
 from .dataset import Dataset
 

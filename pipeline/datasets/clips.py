@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ...cache import PosecastError, Skeleton
-from ...cache.shard import Array, Arrays, fingerprint
-from ..raw import DamagedInputError, RawFile
+from posecast.cache.shard import Array, Arrays, fingerprint
+from posecast.core.errors import PosecastError
+from posecast.motion.skeleton import Skeleton
+from posecast.pipeline.readers.recordings import column_key, read_csv, read_npz
+from posecast.pipeline.sources.raw import DamagedInputError, RawFile
+
 from . import kinect
 from .dataset import VIDEO_SUFFIX, Dataset, Placement, lacking
 from .description import MM_IN
-from .recordings import column_key, read_csv, read_npz
 
 MAX_JOINT_FRAMES = 20_000_000  # 7 hours of 25 joints at 30 frames a second
 BODY_MM = (20, 20_000)  # a body outside this range is in another unit than stated

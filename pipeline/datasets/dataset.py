@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from ...cache import Skeleton
-from ...cache.manifest import Scoring
-from ...cache.shard import Array, Arrays
-from ..raw import RawFile
-from ..stage import Clip
+from posecast.cache.manifest import Scoring
+from posecast.cache.shard import Array, Arrays
+from posecast.motion.skeleton import Skeleton
+from posecast.pipeline.sources.raw import RawFile
+from posecast.pipeline.stages.stage import Clip
 
 VIDEO_SUFFIX = r"\.(?:avi|mp4|mkv|mov|webm)"
 

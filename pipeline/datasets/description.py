@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ...cache import PosecastError
-from ...cache.manifest import SPLITS
-from ..archives import READ_ERRORS
-from ..raw import RawFile
-from ..sources import list_sources, visible_path
+from posecast.cache.manifest import SPLITS
+from posecast.core.errors import PosecastError
+from posecast.pipeline.sources.archives import READ_ERRORS
+from posecast.pipeline.sources.listing import list_sources, visible_path
+from posecast.pipeline.sources.raw import RawFile
 
 MM_IN = {"mm": 1, "cm": 10, "m": 1000}
 

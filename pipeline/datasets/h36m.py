@@ -7,13 +7,14 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from ...cache import Skeleton
-from ...cache.manifest import Scoring
-from ...cache.shard import Array, Arrays
-from ..raw import RawFile
+from posecast.cache.manifest import Scoring
+from posecast.cache.shard import Array, Arrays
+from posecast.motion.skeleton import Skeleton
+from posecast.pipeline.readers.numbers import read_numbers, read_text
+from posecast.pipeline.sources.raw import RawFile
+
 from .dataset import Dataset, Placement, lacking
 from .groups import COARSEST, named_pairs
-from .numbers import read_numbers, read_text
 
 MAX_MB = 64  # real files: 7 MB
 COLUMNS = 99  # the root's translation, then an axis-angle vector for each joint

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ...cache import Skeleton
-from ...cache.shard import Array
+from posecast.cache.shard import Array
+from posecast.motion.skeleton import Skeleton
+
 from .groups import COARSEST, named_pairs
 
 FPS = 30.0

@@ -8,11 +8,12 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from ...cache.shard import Array, Arrays
-from ..raw import RawFile
+from posecast.cache.shard import Array, Arrays
+from posecast.pipeline.readers.numbers import quote, read_numbers, read_text
+from posecast.pipeline.sources.raw import RawFile
+
 from . import kinect
 from .dataset import VIDEO_SUFFIX, Dataset, Placement, lacking, table
-from .numbers import quote, read_numbers, read_text
 
 MAX_MB, MAX_FRAMES, MAX_BODIES = 32, 10_000, 100  # real files: 3 MB, 300 frames, 4 bodies
 JOINTS, FIELDS = 25, 12
@@ -81,7 +82,7 @@ def read(file: RawFile) -> tuple[int, Arrays]:
 def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
     """The frame count, and for each sighting of a body its frame, its ID and (25, 5) numbers."""
     if file.among >= LEAST_FOR_COMPILED:
-        from . import ntu_fast
+        from posecast.pipeline.readers import ntu_compiled as ntu_fast
 
         if parsed := ntu_fast.parse_text(text, MAX_FRAMES, MAX_BODIES):
             return parsed

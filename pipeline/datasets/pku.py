@@ -8,12 +8,13 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from ...cache.shard import Arrays
-from ..raw import RawFile
-from ..stage import Clip
+from posecast.cache.shard import Arrays
+from posecast.pipeline.readers.numbers import quote, read_numbers, read_text
+from posecast.pipeline.sources.raw import RawFile
+from posecast.pipeline.stages.stage import Clip
+
 from . import kinect
 from .dataset import VIDEO_SUFFIX, Dataset, Placement, lacking, table
-from .numbers import quote, read_numbers, read_text
 
 MAX_MB, MAX_LABEL_MB = 128, 1  # real files: 12 MB, and 1 kB
 SLOTS, JOINTS, CLASSES = 2, 25, 51

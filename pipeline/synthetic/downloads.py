@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, delayed
 
-from ...cache.files import write_atomically
-from ..vision.writing import video_bytes
+from posecast.core.files import write_atomically
+from posecast.pipeline.vision.writing import video_bytes
+
 from .files import skeleton_text
 from .people import FRAMES, ghost, lower_oneself, random_stance
 from .scenes import draw_frames

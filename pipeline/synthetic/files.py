@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...cache.shard import Array
-from ..datasets import kinect
+from posecast.cache.shard import Array
+from posecast.pipeline.datasets import kinect
 
 # Depth pixels and orientations, which posecast does not read, are as long as real ones.
 _JOINT = "%.7g %.7g %.7g 277.4191 191.8218 %.7g %.7g -0.2059419 0.05349901 0.9692109 -0.1239193 2"

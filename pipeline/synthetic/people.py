@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...cache.shard import Array
-from ..datasets import kinect
+from posecast.cache.shard import Array
+from posecast.pipeline.datasets import kinect
 
 FLOOR = -0.95
 FRAMES, CHOICE_FRAME = 54, 24  # until then, those who will sit and those who will squat move alike

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from ...cache.shard import Array
-from ..datasets import kinect
+from posecast.cache.shard import Array
+from posecast.pipeline.datasets import kinect
+
 from .people import Stance
 
 # Forward, up and left, as for poses.

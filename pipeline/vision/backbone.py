@@ -8,8 +8,8 @@ import torch
 from timm.data.config import resolve_model_data_config
 from torch import Tensor, nn
 
-from ...cache import PosecastError
-from ...cache.errors import SettingsError
+from posecast.core.errors import PosecastError, SettingsError
+
 from .weights import downloaded_backbone
 
 

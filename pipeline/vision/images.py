@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ...cache.shard import Array
+from posecast.cache.shard import Array
+
 from .network import Network
 from .video import Frames
 

@@ -20,11 +20,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...cache import PosecastError
-from ...cache.files import write_atomically
-from ...cache.settings import resolve_device
-from ...cache.shard import Array, fingerprint
-from ..stage import Machine
+from posecast.cache.shard import Array, fingerprint
+from posecast.core.errors import PosecastError
+from posecast.core.files import write_atomically
+from posecast.core.settings import resolve_device
+from posecast.pipeline.stages.stage import Machine
+
 from .weights import converted_path, detector_file, detector_identity, encoder_identity
 
 log = logging.getLogger(__name__)

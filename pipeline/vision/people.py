@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from ...cache.shard import Array
+from posecast.cache.shard import Array
+
 from .network import Network
 from .video import Frames
 

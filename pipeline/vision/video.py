@@ -13,9 +13,9 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from ...cache.shard import Array
-from ..datasets import Dataset
-from ..raw import RawFile
+from posecast.cache.shard import Array
+from posecast.pipeline.datasets import Dataset
+from posecast.pipeline.sources.raw import RawFile
 
 MAX_MB, MAX_PIXELS = 65_536, 8192 * 4320
 SHORTER_SIDE = 1080  # of the frame that boxes refer to, where the dataset has no frame size

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...cache import PosecastError
-from ...cache.errors import SettingsError
-from ...cache.files import write_atomically
-from ...cache.settings import flag
-from ...cache.shard import fingerprint
+from posecast.cache.shard import fingerprint
+from posecast.core.errors import PosecastError, SettingsError
+from posecast.core.files import write_atomically
+from posecast.core.settings import flag
 
 log = logging.getLogger(__name__)
 

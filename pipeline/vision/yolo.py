@@ -13,7 +13,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ...cache import PosecastError
+from posecast.core.errors import PosecastError
+
 from .weights import file_sha256, models_folder
 
 SIZE = (640, 384)

@@ -5,12 +5,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from ...cache import Skeleton
-from ...cache.errors import SettingsError
-from ..settings import TrainSettings
-from .graph import Norm
+from posecast.core.errors import SettingsError
+from posecast.motion.skeleton import Skeleton
+from posecast.train.settings import TrainSettings
+
+from .layers.dct import to_nodes, to_poses
+from .layers.graph import Norm
 from .tanh_gcn import TanhGCN, Trunk
-from .trajectories import to_nodes, to_poses
 
 # For each branch: the share of the observed frames that it reads, the most recent, and its kernel size.
 BRANCHES = ((0.5, 2), (0.5, 3), (1, 3), (1, 5), (1, 7))

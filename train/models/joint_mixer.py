@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...cache import Skeleton
-from ..settings import TrainSettings
-from .mirror import Mirror, body_axes
+from posecast.motion.skeleton import Skeleton
+from posecast.train.settings import TrainSettings
+
+from .layers.mirror import Mirror, body_axes
 from .model import Model, distances
 
 WIDTH, BLOCKS, CURVES = 64, 3, 10

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ...cache import Skeleton
-from ..settings import TrainSettings
+from posecast.motion.skeleton import Skeleton
+from posecast.train.settings import TrainSettings
 
 
 def distances(forecast: Tensor, truth: Tensor) -> Tensor:

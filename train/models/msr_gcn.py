@@ -8,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...cache import Skeleton
-from ...cache.errors import SettingsError
-from ..settings import TrainSettings
-from .gate import ImageGate
-from .graph import Block, GraphConv, Layer, mix_nodes, uniform
+from posecast.core.errors import SettingsError
+from posecast.motion.skeleton import Skeleton
+from posecast.train.settings import TrainSettings
+
+from .layers.dct import Cosines
+from .layers.gate import ImageGate
+from .layers.graph import Block, GraphConv, Layer, mix_nodes, uniform
 from .model import Model, distances
-from .trajectories import Cosines
 
 WIDTHS = (64, 128, 256, 512)
 

@@ -5,10 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...cache import Skeleton
-from ..settings import TrainSettings
+from posecast.motion.skeleton import Skeleton
+from posecast.train.settings import TrainSettings
+
+from .layers.dct import dct_matrix
 from .model import Model, distances
-from .trajectories import dct_matrix
 
 STEP = 10  # frames that one pass forecasts
 MM_A_METRE = 1000  # it was designed in metres, and its weight decay and norms depend on that

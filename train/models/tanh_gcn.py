@@ -4,9 +4,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..settings import TrainSettings
-from .gate import ImageGate
-from .graph import Block
+from posecast.train.settings import TrainSettings
+
+from .layers.gate import ImageGate
+from .layers.graph import Block
 from .model import Model, distances
 
 

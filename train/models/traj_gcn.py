@@ -4,11 +4,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ...cache import Skeleton
-from ..settings import TrainSettings
-from .graph import GraphConv, Layer
+from posecast.motion.skeleton import Skeleton
+from posecast.train.settings import TrainSettings
+
+from .layers.dct import Cosines
+from .layers.graph import GraphConv, Layer
 from .tanh_gcn import TanhGCN, Trunk
-from .trajectories import Cosines
 
 
 class TrajGCN(TanhGCN):

@@ -1,0 +1,1 @@
+"""What every other folder needs: errors, settings, safe file writes and hashes."""

@@ -1,0 +1,1 @@
+"""Comparing runs: sweeps over seeds, and reports."""

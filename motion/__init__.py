@@ -1,0 +1,1 @@
+"""Human motion as arrays: skeletons, joint names, axes, units and time."""

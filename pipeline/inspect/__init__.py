@@ -1,0 +1,1 @@
+"""Looking at downloads before they are prepared, and at clips afterwards."""

@@ -1,0 +1,190 @@
+"""A look at the downloads before any compute. It tries files for a few seconds and writes no shard."""
+
+import os
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from posecast.cache.manifest import DEFAULT_NAME, SPLITS, Manifest
+from posecast.cache.shard import Arrays, fingerprint
+from posecast.cache.status import list_problems
+from posecast.core.settings import WindowSettings
+from posecast.pipeline.datasets import Dataset, load_dataset
+from posecast.pipeline.preparation import IMAGE_STAGES, plan
+from posecast.pipeline.sources.archives import is_solid
+from posecast.pipeline.sources.raw import DamagedInputError, RawFile, SourceGoneError, unpacked
+from posecast.pipeline.stages.crop import CropSettings, uses_detector, wanted_frames
+from posecast.pipeline.stages.stage import Clip, Machine, Stage
+from posecast.pipeline.vision.boxes import squares
+from posecast.pipeline.vision.network import load_detector, load_encoder
+from posecast.pipeline.vision.weights import has_detector, has_encoder
+
+TIMED_FRAMES = 32
+UNPACKED_BYTES_A_SECOND = 20e6
+B3_FEATURES = 1536  # assumed while the weights are absent
+
+
+@dataclass
+class Trial:
+    """Sums over the clips that were tried."""
+
+    unreadable: list[str]
+    tried: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0.0  # of the skeleton stages
+    raw_bytes: int = 0
+    stored_bytes: int = 0
+    frames: int = 0  # that would be cropped
+    detected_frames: int = 0
+    longest: tuple[int, RawFile] | None = None  # a sound video, and its frames
+
+
+def check(
+    cache: str | os.PathLike[str],
+    dataset: str,
+    raw: Sequence[str | os.PathLike[str]] = (),
+    *,
+    name: str = DEFAULT_NAME,
+    seconds: float = 10,
+    jobs: int | None = None,
+    device: str = "auto",
+    **settings: Any,
+) -> dict[str, Any]:
+    """The JSON of `posecast check`."""
+    machine = Machine(jobs=jobs, device=device)
+    manifest, stages = plan(cache, dataset, raw, name, settings, machine)
+    data = load_dataset(dataset, manifest.description)
+    clips = {name: clip["files"] for name, clip in manifest.usable().items()}
+    filmed = [name for name, files in clips.items() if "video" in files]
+    with tempfile.TemporaryDirectory() as scratch:
+        chosen = _choose_clips(manifest, Path(scratch), seconds)
+        with unpacked([file for files in chosen.values() for file in files.values()], Path(scratch)):
+            trial = _try_files(manifest, data, stages, chosen, seconds)
+
+    def scale(names: Sequence[str]) -> float:
+        """From the clips that were tried to these, by the size of their skeleton files."""
+        return sum(RawFile(clips[name]["skeleton"]).copies[0].size for name in names) / max(trial.raw_bytes, 1)
+
+    expected, weights = {}, {}
+    if trial.raw_bytes:
+        workers = min(machine.workers, len(manifest.members()))
+        share = scale(list(clips))
+        expected["skeleton stages"] = {
+            "bytes": round(trial.stored_bytes * share),
+            "seconds": trial.seconds * share / workers,
+        }
+    if "features" in stages and manifest.settings["images"]:
+        weights[manifest.settings["backbone"]] = has_encoder(manifest.settings)
+        if trial.detected_frames:
+            weights[manifest.settings["detector"]] = has_detector(manifest.settings)
+        if filmed and trial.raw_bytes:
+            expected |= _image_costs(manifest, data, machine, trial, scale(filmed))
+    splits = Counter(manifest.clips[name]["split"] for name in clips)
+    return {
+        "found": {
+            "clips": len(clips),
+            "videos": len(filmed),
+            "label_files": sum("labels" in files for files in clips.values()),
+            "excluded_clips": sum(clip["shard"] is None for clip in manifest.clips.values()),
+            "other_files": manifest.ignored_files,
+        },
+        "splits": {split: splits[split] for split in SPLITS},
+        "missing": data.lacks(list(clips)),
+        "without_video": [name for name in clips if "features" in stages and "video" not in clips[name]],
+        "without_skeleton": manifest.orphans(),
+        "tried": dict(trial.tried),
+        "unreadable": list(dict.fromkeys(trial.unreadable)),
+        "weights": weights,
+        "workers": machine.workers,
+        "expected": expected,
+        "notes": manifest.notes,
+    }
+
+
+def _choose_clips(manifest: Manifest, scratch: Path, seconds: float) -> dict[str, dict[str, RawFile]]:
+    """In a scattered order. Solid archives must be unpacked first, so they give only their first clips."""
+    chosen, room = {}, seconds * UNPACKED_BYTES_A_SECOND
+    for name, clip in manifest.usable().items():
+        files = {role: RawFile(entry, scratch) for role, entry in clip["files"].items()}
+        solid = sum(file.copies[0].size for file in files.values() if is_solid(file.copies[0].source))
+        if not solid or room >= 0:
+            chosen[name], room = files, room - solid
+    return {name: chosen[name] for name in sorted(chosen, key=fingerprint)}
+
+
+def _try_files(
+    manifest: Manifest, dataset: Dataset, stages: dict[str, Stage], clips: dict[str, dict[str, RawFile]], seconds: float
+) -> Trial:
+    """Run the skeleton stages and count the video's packets, clip by clip."""
+    from posecast.pipeline.vision.video import open_video
+
+    trial = Trial([problem["message"] for problem in list_problems(manifest, {})])
+    window, crop = WindowSettings.pick(manifest.settings), CropSettings.pick(manifest.settings)
+    deadline = time.monotonic() + seconds
+    for name, files in clips.items():
+        if time.monotonic() > deadline and trial.tried:
+            trial.unreadable += [f"{file}: the file is empty" for file in files.values() if not file.copies[0].size]
+            continue
+        try:
+            trial.tried["clips"] += 1
+            began, made = time.perf_counter(), dict[str, Arrays]()
+            for key in (key for key in stages if key not in IMAGE_STAGES):
+                made[key] = stages[key].work(Clip(name, files, made, {}))
+            trial.seconds += time.perf_counter() - began
+            trial.raw_bytes += files["skeleton"].copies[0].size
+            trial.stored_bytes += sum(array.nbytes for arrays in made.values() for array in arrays.values())
+            length = len(made["parse"]["action"])
+            frames = len(wanted_frames(length, window))
+            trial.frames += frames
+            trial.detected_frames += frames * uses_detector(crop, made["parse"])
+            if "video" in files and manifest.settings["images"]:
+                trial.tried["videos"] += 1
+                with open_video(files["video"], length, dataset) as video:
+                    list(video.frames(np.arange(0)))
+                if not trial.longest or length > trial.longest[0]:
+                    trial.longest = (length, RawFile(files["video"].entry))
+        except DamagedInputError as error:
+            trial.unreadable.append(str(error))
+        except SourceGoneError:
+            trial.tried["whose source has gone"] += 1
+    return trial
+
+
+def _image_costs(manifest: Manifest, dataset: Dataset, machine: Machine, trial: Trial, scale: float) -> dict[str, Any]:
+    """Time the networks on the start of one video, if their weights are here."""
+    from posecast.pipeline.vision.images import encode_boxes
+    from posecast.pipeline.vision.people import find_people
+    from posecast.pipeline.vision.video import open_video
+
+    settings, width = manifest.settings, B3_FEATURES
+    each: dict[str, float] = {}  # seconds a frame
+    if trial.longest:
+        length, file = trial.longest
+        frames = np.arange(min(length - dataset.spare_frames(length), TIMED_FRAMES))
+        boxes = squares(np.full((len(frames), 2), 540.0), settings["crop_px"])
+        with suppress(DamagedInputError), open_video(file, length, dataset) as video:
+            if has_encoder(settings):
+                encoder = load_encoder(settings, machine)
+                width = encode_boxes(encoder, video, frames[:4], boxes[:4]).shape[1]  # also warms it up
+                each["features"] = _timed(lambda: encode_boxes(encoder, video, frames, boxes)) / len(frames)
+            if trial.detected_frames and has_detector(settings):
+                detector = load_detector(settings, machine)
+                each["detector"] = _timed(lambda: list(find_people(detector, video, frames))) / len(frames)
+    parts = {"detector": (trial.detected_frames, 60), "features": (trial.frames, 2 * width + 40)}  # frames, bytes each
+    return {
+        part: {"bytes": round(frames * scale * size), "seconds": each[part] * frames * scale if part in each else None}
+        for part, (frames, size) in parts.items()
+        if frames
+    }
+
+
+def _timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began

@@ -1,0 +1,1 @@
+"""Raw files where they lie, in folders and archives."""

@@ -1,0 +1,154 @@
+"""Reading a raw file where it lies: in a folder or inside an archive."""
+
+import logging
+import shutil
+import tempfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Self
+
+from posecast.cache.manifest import Copy, FileEntry
+from posecast.cache.shard import Arrays, fingerprint
+from posecast.cache.status import conflict_message
+from posecast.core.errors import PosecastError
+from posecast.core.files import writing
+
+from .archives import READ_ERRORS, is_solid, release_archives, unpack
+
+log = logging.getLogger(__name__)
+
+IN_MEMORY_BYTES = 16 << 20
+
+
+class DamagedInputError(PosecastError):
+    """A raw file that cannot be used. It costs its clip and nothing else."""
+
+
+class SourceGoneError(PosecastError):
+    """A raw file that was deleted before it was read. `kept` is earlier work on it that still holds."""
+
+    kept: Arrays | None = None
+
+
+@dataclass(frozen=True)
+class RawFile:
+    entry: FileEntry
+    scratch: Path | None = None  # where `unpacked` has put it, if it lies in a solid archive
+    among: int = 1  # how many clips its reader has to get through
+
+    @classmethod
+    def at(cls, copy: Copy) -> Self:
+        """A file that no manifest lists."""
+        return cls(FileEntry(fingerprint="", copies=[copy], conflict=False))
+
+    @classmethod
+    def loose(cls, path: Path) -> Self:
+        stat = path.stat()
+        return cls.at(Copy(str(path.parent), path.name, stat.st_size, None, stat.st_mtime_ns))
+
+    @property
+    def copies(self) -> list[Copy]:
+        return [Copy(*copy) for copy in self.entry["copies"]]
+
+    def __str__(self) -> str:
+        return str(self.copies[0])
+
+    def damaged(self, what: str, line: int | None = None) -> DamagedInputError:
+        return DamagedInputError(f"{self}{f', line {line}' if line else ''}: {what}")
+
+    def read(self, limit_mb: int) -> bytes:
+        with self.open(limit_mb) as file:
+            return file.read()
+
+    def open(self, limit_mb: int) -> IO[bytes]:
+        """The first copy that can be read, seekable. An archive member has passed its CRC check."""
+        if self.entry["conflict"]:
+            raise DamagedInputError(conflict_message(self.entry["copies"]))
+        if self.copies[0].size > limit_mb << 20:
+            raise self.damaged(f"{self.copies[0].size >> 20} MB is over the limit of {limit_mb} MB")
+        failure: PosecastError = SourceGoneError(f"{self} has gone or changed: put it back and run again")
+        for copy in self.copies:
+            try:
+                return _open_loose(copy) if copy.mtime_ns is not None else self._open_member(copy)
+            except (FileNotFoundError, KeyError):
+                continue
+            except NotImplementedError as error:  # as Deflate64, which Windows uses for large files
+                failure = DamagedInputError(f"{copy}: cannot be read ({error}); unpack it with another program")
+            except READ_ERRORS as error:
+                failure = DamagedInputError(f"{copy}: cannot be read ({error}); fetch it again")
+        raise failure
+
+    def _open_member(self, copy: Copy) -> IO[bytes]:
+        if self.scratch and is_solid(copy.source) and Path(copy.source).exists():
+            path = _scratch_path(self.scratch, copy.source, copy.member)
+            path.touch()
+            if (path.stat().st_size, file_crc32(path)) != (copy.size, copy.crc32):
+                raise ValueError("the archive is damaged at or before this member")
+            return path.open("rb")
+
+        from isal.isal_zlib import crc32
+
+        # A compressed member cannot seek, and a video's index is at its end.
+        spool, crc = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES), 0  # noqa: SIM115
+
+        def sink(_: str, block: bytes) -> None:
+            nonlocal crc
+            crc = crc32(block, crc)
+            with writing(Path(tempfile.gettempdir())):
+                spool.write(block)
+
+        unpack(copy.source, [copy.member], sink)
+        if crc != copy.crc32:
+            raise KeyError("not the member that was scanned")
+        spool.seek(0)
+        return spool
+
+
+@contextmanager
+def unpacked(files: Iterable[RawFile], scratch: Path) -> Iterator[None]:
+    """Hold those of `files` that lie in solid archives in the folder `scratch`, at one pass an archive."""
+    members = defaultdict(list)
+    for copy in (copy for file in files for copy in file.copies):
+        if copy.mtime_ns is None and is_solid(copy.source) and Path(copy.source).exists():
+            members[copy.source].append(copy.member)
+
+    def sink(source: str, member: str, block: bytes) -> None:
+        with writing(scratch), _scratch_path(scratch, source, member).open("ab") as file:
+            file.write(block)
+
+    try:
+        for source, names in members.items():
+            log.info("unpacking %d files of %s", len(names), source)
+            with writing(scratch):
+                scratch.mkdir(exist_ok=True)
+            with suppress(*READ_ERRORS):  # each member that this costs is named when it is opened
+                unpack(source, names, partial(sink, source))
+        yield
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        release_archives()
+
+
+def file_crc32(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = zlib.crc32(block, crc)
+    return crc
+
+
+def _scratch_path(scratch: Path, source: str, member: str) -> Path:
+    return scratch / fingerprint(source, member)  # not its own name, which may point anywhere
+
+
+def _open_loose(copy: Copy) -> IO[bytes]:
+    path = Path(copy.source, copy.member)
+    stat = path.stat()
+    if (stat.st_size, stat.st_mtime_ns) != (copy.size, copy.mtime_ns):
+        raise FileNotFoundError(path)
+    return path.open("rb")

@@ -1,0 +1,50 @@
+"""Stage 2: choose the body to forecast, the one whose joints vary most.
+
+`row` gives, for each frame, the chosen body's row in the parse arrays, or -1 where it is absent.
+`candidate` and `score` list every body ID and its variance in mm², best first.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from posecast.cache.shard import Array, Arrays
+from posecast.pipeline.datasets import Dataset
+
+from .stage import Machine, Stage
+
+
+def select_body(parsed: Arrays) -> Arrays:
+    candidates = np.unique(parsed["body"])
+    scores = np.array([_variance(parsed["positions"][parsed["body"] == body]) for body in candidates])
+    order = np.argsort(-scores, kind="stable")
+    row = np.full(len(parsed["action"]), -1, "<i4")
+    if len(candidates):
+        rows = np.flatnonzero(parsed["body"] == candidates[order[0]])
+        frames, first = np.unique(parsed["frame"][rows], return_index=True)
+        row[frames] = rows[first]
+    return {"row": row, "candidate": candidates[order], "score": scores[order]}
+
+
+def selected(sightings: Array, earlier: Mapping[str, Arrays]) -> Array:
+    """From a row for each sighting to the chosen body's row for each frame, NaN where it is absent."""
+    if "select" not in earlier:  # a dataset with one body, always there
+        return sightings
+    absent = np.full((1, *sightings.shape[1:]), np.nan, sightings.dtype)
+    return np.concatenate([sightings, absent])[earlier["select"]["row"]]
+
+
+def _variance(positions: Array) -> float:
+    """var(x) + var(y) + var(z), with all present joints of all frames pooled."""
+    axes = positions.reshape(-1, 3).T.astype(np.float64, order="C")
+    present = ~np.isnan(axes[0])
+    return float(axes.compress(present, axis=1).var(axis=1).sum()) if present.any() else 0.0
+
+
+def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
+    return Stage(
+        work=lambda clip: select_body(clip.earlier["parse"]),
+        reads=("parse",),
+        only=("frame", "body", "positions", "action"),
+    )

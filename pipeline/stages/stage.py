@@ -1,0 +1,53 @@
+"""What a stage is: a function of one clip, and a declaration of all that its result depends on."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from posecast.cache.manifest import FileEntry, Manifest
+from posecast.cache.shard import Arrays
+from posecast.core.settings import Settings, setting
+from posecast.pipeline.sources.raw import RawFile
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    files: Mapping[str, RawFile]  # by role
+    earlier: Mapping[str, Arrays]  # by stage
+    previous: Arrays  # what this stage made of the same first raw file before, to build on
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    work: Callable[[Clip], Arrays]
+    reads: tuple[str, ...] = ()  # earlier stages
+    only: tuple[str, ...] | None = None  # those of their arrays that it needs, if not all
+    roles: tuple[str, ...] = ()  # raw files; a clip without the first is passed over
+    settings: Mapping[str, Any] = field(default_factory=dict)  # decide the result, and key the folder
+    extent: Mapping[str, Any] = field(default_factory=dict)  # when these change, work goes on from `previous`
+    about: Mapping[str, Any] = field(default_factory=dict)  # describes the arrays, in each shard
+    threaded: bool = False  # its work frees the GIL and shares one network, so threads beat processes
+
+    def files(self, manifest: Manifest, clips: list[str]) -> dict[str, dict[str, FileEntry]]:
+        """Those of `clips` that this stage works on, with the raw files that it reads."""
+        held = {clip: manifest.clips[clip]["files"] for clip in clips}
+        return {
+            clip: {role: files[role] for role in self.roles if role in files}
+            for clip, files in held.items()
+            if not self.roles or self.roles[0] in files
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine(Settings):
+    """How work is done. Never stored, and never part of a result."""
+
+    jobs: int | None = setting(None, "Workers.  [default: one a core]", low=1)
+    device: str = setting("auto", "Where networks run: auto, cpu, cuda or cuda:N.")
+
+    @property
+    def workers(self) -> int:
+        import joblib
+
+        return self.jobs or int(joblib.cpu_count())

@@ -1,0 +1,1 @@
+"""Recipes: TOML files of settings, and the built-in ones."""

@@ -1,0 +1,184 @@
+"""Each fast path against the plain one."""
+
+import copy
+import os
+import subprocess
+import sys
+
+import made
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_models import GATED, build
+from torch import nn
+
+from posecast.cache.manifest import FileEntry
+from posecast.pipeline.datasets import ntu
+from posecast.pipeline.readers import ntu_compiled as ntu_fast
+from posecast.pipeline.sources.raw import RawFile
+from posecast.pipeline.synthetic.files import skeleton_text
+from posecast.train.models.layers.graph import Layer
+from posecast.train.runtime import precision as speed
+from posecast.train.settings import TrainSettings
+from posecast.train.step import Step
+
+CPU, MANY = torch.device("cpu"), 10**9
+cuda = pytest.mark.cuda
+
+
+def pair(name, device=CPU, precision="float32"):
+    shape = {"width": 24} if name.endswith("gcn") else {}
+    plain = build(name, 5, blocks=2, dropout=0, iaa="p1", iaa_layers=1, **shape)
+    poses, images = torch.randn(24, 42, 22, 3).cumsum(1) * 10 + 300, torch.randn(24, 5)
+    plain.calibrate([poses])
+    fast = copy.deepcopy(plain).to(device)
+    speed.accelerate(fast, device, MANY, precision)
+    return plain, fast, (poses, images)
+
+
+def gradient(model, batch):
+    device = next(model.parameters()).device
+    loss = model.loss(*(part.to(device) for part in batch))[0]
+    loss.backward()
+    return loss.item(), [p.grad.cpu() for p in model.parameters()]
+
+
+def flat(tensors):
+    return torch.cat([tensor.flatten() for tensor in tensors]).double()
+
+
+@pytest.mark.parametrize("name", GATED)
+def test_compiled_layers_give_the_plain_gradients_statistics_and_forecasts(name):
+    plain, fast, batch = pair(name)
+    assert all(layer.fused for layer in fast.modules() if isinstance(layer, Layer))
+    exact = flat(gradient(copy.deepcopy(plain).double(), [part.double() for part in batch])[1])
+    (loss, expected), (fast_loss, found) = gradient(plain, batch), gradient(fast, batch)
+    assert fast_loss == pytest.approx(loss, rel=1e-5)
+    # MSR-GCN's 82 leaky layers magnify rounding, so the bound is what plain float32 itself loses.
+    assert (flat(found) - exact).norm() < 5 * (flat(expected) - exact).norm() + 1e-4 * exact.norm()
+    torch.testing.assert_close(fast.state_dict(), plain.state_dict(), rtol=1e-3, atol=1e-3)
+    with torch.no_grad():
+        forecasts = [model.eval()(batch[0][:, :12], batch[1]) for model in (fast, plain)]
+    torch.testing.assert_close(*forecasts, rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=cuda)])
+@pytest.mark.parametrize("name", GATED)
+def test_bfloat16_gradients_point_the_same_way(name, device):
+    plain, fast, batch = pair(name, torch.device(device), "bfloat16")
+    (loss, expected), (fast_loss, found) = gradient(plain, batch), gradient(fast, batch)
+    assert fast_loss == pytest.approx(loss, rel=1e-3)
+    assert not flat(found).equal(flat(expected))
+    assert torch.cosine_similarity(flat(found), flat(expected), 0) > (0.8 if name == "msr-gcn" else 0.995)
+
+
+@pytest.mark.parametrize("activation", [nn.Tanh, lambda: nn.LeakyReLU(0.2)])
+def test_one_compiled_layer_against_float64_with_its_own_mask(activation):
+    torch.manual_seed(0)
+    layer = Layer(nn.Identity(), 7, 100, activation, 0.2)  # a whole strip and a part of one
+    nn.init.normal_(layer[1].weight, 0, 3)
+    plain, layer.fused = copy.deepcopy(layer).double(), True
+    plain[3].p = 0
+    h, skip, pull = (torch.randn(300, 7, 100) + 50).requires_grad_(), torch.randn(300, 7, 100), torch.randn(300, 7, 100)
+    torch.manual_seed(1)
+    kept = layer(h) != 0
+    torch.manual_seed(1)
+    found, expected = layer(h, skip), plain(h.double()) * kept * 1.25 + skip
+    torch.testing.assert_close(found.double(), expected, rtol=0, atol=2e-4)
+    ours = torch.autograd.grad(found, [h, *layer.parameters()], pull)
+    theirs = torch.autograd.grad(expected, [h, *plain.parameters()], pull.double())
+    assert (flat(ours) - flat(theirs)).norm() < 1e-3 * flat(theirs).norm()
+
+
+def test_compiled_dropout_is_independent_between_steps_windows_and_positions():
+    torch.manual_seed(0)
+    layer, h = Layer(nn.Identity(), 4, 250, nn.Tanh, 0.2), torch.randn(400, 4, 250)
+    layer.fused = True
+    first, second = (layer(h).flatten(1) == 0 for _ in range(2))
+    assert first.float().mean() == pytest.approx(0.2, abs=0.003)
+    for both in (first & second, first[1:] & first[:-1], first[:, 1:] & first[:, :-1]):
+        assert both.float().mean() == pytest.approx(0.04, abs=0.002)
+    with torch.no_grad():
+        assert layer.eval()(h).ne(0).all()
+        assert layer(h * torch.nan).isnan().all()
+
+
+def test_small_jobs_compile_nothing_and_precision_follows_the_hardware(monkeypatch):
+    for present, precision in {True: "bfloat16", False: "float32"}.items():
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda present=present: present)
+        assert speed.accelerate(build("traj-gcn"), CPU, 100) == precision
+        assert speed.accelerate(build("traj-gcn"), CPU, 1000) == f"{precision}, compiled layers"
+
+
+def test_the_kernels_need_no_c_compiler_and_keep_torchs_thread_count(tmp_path):
+    script = """
+import torch
+from posecast.train.models.layers.graph import Layer
+torch.set_num_threads(1)
+layer = Layer(torch.nn.Identity(), 2, 2, torch.nn.Tanh, 0.0)
+layer.fused = True
+layer(torch.randn(4, 2, 2)).sum().backward()
+assert torch.get_num_threads() == 1 and layer[1].bias.grad.all()
+"""
+    bare = os.environ | {"PATH": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=bare, check=True)
+    assert list(tmp_path.rglob("*.nbc"))
+
+
+@cuda
+@pytest.mark.parametrize("name", [*GATED, "simlpe", "joint-mixer"])
+def test_graphed_steps_equal_eager_ones_and_never_wait_for_the_device(name):
+    device, losses = torch.device("cuda"), []
+    for captured_size in (24, 1000):  # no batch has the second, so every step is eager
+        torch.manual_seed(0)
+        model = build(name, blocks=2).to(device)
+        step = Step(model, TrainSettings(batch_size=captured_size), device)
+        poses = torch.randn(24, 42, 22, 3, device=device).cumsum(1) * 10
+        losses.append([])
+        for number, size in enumerate([24] * 6 + [5] + [24] * 3):
+            torch.cuda.manual_seed(number)
+            torch.cuda.set_sync_debug_mode("error" if number > 3 else "default")
+            losses[-1].append(step((poses[:size] * (1 + number), None), 1e-4 / (1 + number)).clone())
+            torch.cuda.set_sync_debug_mode("default")
+    torch.testing.assert_close(*map(torch.stack, losses), rtol=5e-3, atol=0)
+
+
+def both_parsers(text):
+    """What the compiled parser read, after checking it against the careful one; None if it declined."""
+    fast = ntu_fast.parse_text(text, ntu.MAX_FRAMES, ntu.MAX_BODIES)
+    if fast:
+        file = RawFile(FileEntry(fingerprint="", copies=[["a", "b", 0, 0, None]], conflict=False))
+        careful = ntu.parse_carefully(file, text)
+        assert [np.asarray(part).tobytes() for part in fast] == [np.asarray(part).tobytes() for part in careful]
+    return fast
+
+
+def two_bodies():
+    first, second = made.walk(3), made.walk(3, x=1e-6) * [1e-5, -1e9, 1]
+    first[1], second[1], second[2, 4] = np.nan, np.nan, np.nan
+    return skeleton_text({made.ACTOR: first, 7: second}).replace(b"e", b"E").replace(b"nan", b"NaN").rstrip()
+
+
+def test_the_compiled_parser_reads_gaps_exponents_and_both_line_ends():
+    for text in (two_bodies(), two_bodies().replace(b"\r", b"")):
+        frames, frame, body, _ = both_parsers(text)
+        assert (frames, frame.tolist(), body.tolist()) == (3, [0, 0, 2, 2], [made.ACTOR, 7] * 2)
+    assert not any(both_parsers(text[:end]) for end in range(len(text) - 2))
+
+
+@settings(max_examples=600)
+@given(st.integers(0, 400) | st.integers(0, 9000), st.integers(0, 3), st.text("0123456789-+.E Na\r\n\t\0", max_size=9))
+def test_the_compiled_parser_declines_or_agrees_on_changed_text(at, removed, added):
+    text = two_bodies()
+    fast = both_parsers((text[:at] + added.encode() + text[at + removed :]).rstrip())
+    assert fast or added or removed
+
+
+def test_prepare_switches_to_the_compiled_parser_with_the_same_arrays(cli, raw, cache, monkeypatch):
+    cli("prepare", "ntu", "--raw", made.write(raw, made.ntu_files()))
+    monkeypatch.setattr(ntu, "LEAST_FOR_COMPILED", 0)
+    monkeypatch.setattr(ntu, "parse_carefully", None)
+    cli("prepare", "ntu", "--raw", raw, "--name", "fast")
+    made.assert_same(made.stored(cache, name="fast"), made.stored(cache))

@@ -1,0 +1,1 @@
+"""How a run uses its machine: processes, time limits, memory and precision."""

@@ -1,0 +1,1 @@
+"""Errors, test protocols, the radius and significance."""
