@@ -13,11 +13,11 @@ import plain
 from inputs import Inputs, clip_names, write_many_clips
 from measure import PLAIN, POSECAST, Case, command
 
+from posecast.core.devices import Machine
 from posecast.pipeline.preparation import prepare
-from posecast.pipeline.stages.stage import Machine
 from posecast.pipeline.vision.weights import DEFAULT_BACKBONE
 
-LEAST_COSINE, MEAN_FRAMES = 0.999, 72
+MIN_COSINE, MEAN_FRAMES = 0.999, 72
 
 
 def cases(inputs: Inputs) -> Iterator[Case]:
@@ -47,7 +47,7 @@ def check_cosine(inputs: Inputs) -> None:
     ours = np.concatenate([arrays["features"] for arrays in inputs.stored("features", name="videos").values()])
     pair = np.stack([ours, np.load(inputs.work / "features.npy")]).astype(float)
     cosine = (pair.prod(axis=0).sum(axis=1) / np.linalg.norm(pair, axis=2).prod(axis=0)).min()
-    assert cosine >= LEAST_COSINE or inputs.backbone(), f"the features differ from the plain ones: cosine {cosine}"
+    assert cosine >= MIN_COSINE or inputs.backbone(), f"the features differ from the plain ones: cosine {cosine}"
 
 
 def convert_b3(inputs: Inputs) -> None:

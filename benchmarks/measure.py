@@ -18,7 +18,7 @@ import psutil
 
 POSECAST = [sys.executable, "-P", "-m", "posecast.cli"]
 PLAIN = [sys.executable, Path(__file__).with_name("plain.py")]
-LEAST_SECONDS = 3  # of repeats, of which the fastest counts
+MIN_SECONDS = 3  # of repeats, of which the fastest counts
 
 # A side sets itself up, then returns an amount of work and a function that does it.
 Side = Callable[[], tuple[float, Callable[[], object]]]
@@ -81,7 +81,7 @@ def _time(side: Side, warm_up: int, repeats: int) -> float:
         for _ in range(warm_up):
             work()
         times: list[float] = []
-        while len(times) < repeats or sum(times) < LEAST_SECONDS:
+        while len(times) < repeats or sum(times) < MIN_SECONDS:
             began = time.perf_counter()
             work()
             times.append(time.perf_counter() - began)

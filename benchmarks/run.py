@@ -10,7 +10,7 @@ from inputs import Inputs
 from measure import quiet, row
 
 from posecast.cli.text import table
-from posecast.pipeline.stages.stage import Machine
+from posecast.core.devices import Machine
 
 SECTIONS = {"cpu": ("skeletons", "images", "training", "forecasts"), "cuda": ("images", "training")}
 

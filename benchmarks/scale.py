@@ -16,9 +16,9 @@ import psutil
 from inputs import Inputs, clip_names, write_many_clips
 from measure import POSECAST, memory, quiet
 
+from posecast.core.devices import Machine
 from posecast.pipeline.preparation import register
 from posecast.pipeline.runner import run_stage
-from posecast.pipeline.stages.stage import Machine
 
 FRAMES, ARCHIVE_CLIPS, OPEN_FILES, JOB_MB = 8_200_000, 57_000, 256, 8000
 

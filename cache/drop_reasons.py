@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from posecast.core.settings import WindowSettings
-
-from .shard import Array, Arrays
+from posecast.cache.window_settings import WindowSettings
+from posecast.core.arrays import Array, Arrays
 
 # A verdict is an index into this list; a window is dropped under the first reason that applies.
 VERDICTS = ("kept", "missing joint", "too short", "too far from root", "jump", "unlabelled")

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypedDict
 
 from posecast.core.errors import PosecastError, SettingsError
-from posecast.core.files import write_atomically
+from posecast.core.files import check_format, write_atomically
+from posecast.core.hashing import fingerprint
 from posecast.motion.skeleton import Skeleton
 
-from .shard import FORMAT, Header, check_format, fingerprint, read_header
+from .shard import FORMAT, Header, read_header
 
 SPLITS = ("train", "val", "test")
 DEFAULT_NAME = "default"

@@ -9,12 +9,13 @@ from itertools import accumulate
 
 import numpy as np
 
+from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError
 
-from .shard import Array, Place, file_identity
+from .shard import Place, file_identity
 
 # Each map holds a file descriptor. Of the usual 1024, this share keeps a few hundred shards mapped.
-MOST_MAPS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 8, 4096)
+MAX_MAPS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 8, 4096)
 
 
 class Rows:
@@ -45,7 +46,7 @@ class Rows:
             yield start, _map.__wrapped__(place).copy()
 
 
-@lru_cache(maxsize=MOST_MAPS)
+@lru_cache(maxsize=MAX_MAPS)
 def _map(place: Place) -> Array:
     with place.path.open("rb", buffering=0) as file:
         if file_identity(file.fileno()) != place.identity:

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,18 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from posecast.core.errors import DamagedShardError, PosecastError
-from posecast.core.files import write_atomically
+from posecast.core.arrays import Array, Arrays
+from posecast.core.errors import DamagedShardError
+from posecast.core.files import check_format, write_atomically
+from posecast.core.hashing import checksum, fingerprint
 
 if TYPE_CHECKING:
     import h5py
 
 FORMAT = 1
 
-Array = NDArray[Any]
-Arrays = dict[str, Array]
 State = Literal["ok", "damaged", "gone", "waiting"]
 
 _TEXT_COLUMNS = ("inputs", "sources", "state", "problem")
@@ -76,23 +74,9 @@ class Shard:
     places: dict[str, Place]
 
 
-def fingerprint(*parts: Any) -> str:
-    """A short hash of JSON-like values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def checksum(array: Array) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).data)
-
-
 def file_identity(descriptor: int) -> tuple[int, ...]:
     stat = os.fstat(descriptor)
     return stat.st_ino, stat.st_size, stat.st_mtime_ns
-
-
-def check_format(version: int, newest: int, path: Path) -> None:
-    if version > newest:
-        raise PosecastError(f"{path} has format {version}, and this posecast reads {newest}: upgrade it")
 
 
 def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapping[str, Record]) -> None:

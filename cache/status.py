@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from posecast.cache.window_settings import WindowSettings
 from posecast.core.errors import DamagedShardError
-from posecast.core.settings import WindowSettings
 
 from .drop_reasons import JUDGED_FROM, VERDICTS, judge_windows, last_observed_frames
 from .manifest import SPLITS, Copy, Manifest

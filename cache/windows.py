@@ -8,13 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from posecast.cache.window_settings import WindowSettings
+from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError, SettingsError
-from posecast.core.settings import WindowSettings
+from posecast.core.hashing import checksum, fingerprint
 
 from .drop_reasons import JUDGED_FROM, judge_windows, last_observed_frames
 from .manifest import DEFAULT_NAME, SPLITS, Manifest
 from .rows import Rows
-from .shard import Array, Place, Shard, checksum, fingerprint, read_shard
+from .shard import Place, Shard, read_shard
 
 _INDEX = np.dtype([("clip", "i4"), ("frame", "i4"), ("action", "i4"), ("row", "i8"), ("feature_row", "i8")])
 

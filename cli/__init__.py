@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
+from posecast import __version__
 from posecast.core.errors import PosecastError, SettingsError
 
-from .commands import demo, inspection, results, stages, submit, training
+from .commands import demo, export, fetch, inspection, predict, report, stages, submit, sweep, train
 
 
 class _Group(click.Group):
@@ -32,9 +33,20 @@ class _Group(click.Group):
 
 main = _Group(
     "posecast",
-    commands=[demo.demo, *stages.COMMANDS, *inspection.COMMANDS, *training.COMMANDS, submit.submit, *results.COMMANDS],
+    commands=[
+        demo.demo,
+        fetch.fetch,
+        *stages.COMMANDS,
+        *inspection.COMMANDS,
+        *train.COMMANDS,
+        sweep.sweep,
+        submit.submit,
+        report.report,
+        predict.predict,
+        export.export,
+    ],
     help="Forecast human motion: raw downloads to HDF5 shards to trained models.",
     epilog="Start with `posecast demo`, or `posecast prepare ntu --raw DOWNLOADS`.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-click.version_option(package_name="posecast")(main)
+click.version_option(__version__)(main)

@@ -7,7 +7,7 @@ from typing import Any
 
 from posecast.cache.manifest import SPLITS, Manifest
 
-MOST_LISTED = 10
+MAX_LISTED = 10
 
 
 def table(rows: Sequence[Sequence[Any]]) -> str:
@@ -29,7 +29,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
 
 
-def listed(title: str, items: Sequence[str], most: int | None = MOST_LISTED) -> list[str]:
+def listed(title: str, items: Sequence[str], most: int | None = MAX_LISTED) -> list[str]:
     more = [f"  and {len(items) - most:,} more; --json lists all"] if most and len(items) > most else []
     return [f"{title} ({len(items):,}):", *(f"  {item}" for item in items[:most]), *more] if items else []
 

@@ -84,3 +84,8 @@ def locked(path: Path, busy: str | None = None) -> Iterator[None]:
         except OSError:
             pass
         yield
+
+
+def check_format(version: int, newest: int, path: Path) -> None:
+    if version > newest:
+        raise PosecastError(f"{path} has format {version}, and this posecast reads {newest}: upgrade it")

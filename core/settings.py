@@ -52,17 +52,3 @@ class Settings:
     def pick(cls, values: Mapping[str, Any]) -> Self:
         """These settings out of a mapping that may hold others too."""
         return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})
-
-
-@dataclass(frozen=True, kw_only=True)
-class WindowSettings(Settings):
-    observed: int = setting(12, "Frames that a forecast starts from.  [default: 12; h36m: 10]", low=1, high=1000)
-    future: int = setting(30, "Frames to forecast.  [default: 30; h36m: 25]", low=1, high=1000)
-
-
-def resolve_device(asked: str, gpus: int) -> str:
-    """The torch device that --device means on a machine with this many CUDA devices."""
-    known = ["auto", "cpu", *(["cuda"] if gpus else []), *(f"cuda:{number}" for number in range(gpus))]
-    if asked not in known:
-        raise SettingsError(f"--device {asked} is not on this machine, which has: {', '.join(known)}")
-    return asked if asked != "auto" else "cuda" if gpus else "cpu"

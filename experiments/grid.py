@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import fingerprint
 from posecast.core.errors import SettingsError
+from posecast.core.hashing import fingerprint
 from posecast.train.progress import stored_settings
 from posecast.train.scoring.protocols import PROTOCOLS, horizons_ms
 from posecast.train.settings import GATE_OPTIONS, GATED_MODEL, TrainSettings, choose_settings
 
 from .results import read_result
 
-MOST_RUNS = 10_000
+MAX_RUNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Sweep:
             raise SettingsError("[sweep] needs dataset, and may have protocol, at_ms and actions") from None
         if not grid or not all(isinstance(values, list) and values for values in grid.values()):
             raise SettingsError("[grid] needs a list of values for each setting, as in seed = [0, 1, 2]")
-        if (runs := prod(map(len, grid.values()))) > MOST_RUNS:
-            raise SettingsError(f"[grid] makes {runs:,} runs, over the limit of {MOST_RUNS:,}")
+        if (runs := prod(map(len, grid.values()))) > MAX_RUNS:
+            raise SettingsError(f"[grid] makes {runs:,} runs, over the limit of {MAX_RUNS:,}")
         if plan.protocol not in PROTOCOLS or not isinstance(plan.at_ms, list) or not isinstance(plan.actions, list):
             raise SettingsError(f"[sweep] takes lists for at_ms and actions, and a protocol of {', '.join(PROTOCOLS)}")
         return plan

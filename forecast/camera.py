@@ -6,11 +6,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
+from posecast.core.devices import Machine
 from posecast.core.errors import InputError, PosecastError
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.stages.crop import CropSettings
-from posecast.pipeline.stages.stage import Machine
 from posecast.pipeline.vision.boxes import UNDETECTED, centres, extents, follow_person, squares
 from posecast.pipeline.vision.images import encode_boxes
 from posecast.pipeline.vision.network import Network, load_detector, load_encoder, once

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.core.files import atomic_file, write_atomically
 from posecast.motion.animation import animate
 from posecast.train.run import Run

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import torch
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
+from posecast.core.devices import Machine
 from posecast.core.errors import InputError, PosecastError
-from posecast.pipeline.stages.stage import Machine
-from posecast.pipeline.vision.network import open_session
+from posecast.core.onnx import open_session
 from posecast.train.run import IMAGE, POSE, Run
 from posecast.train.scoring.radius import COVERAGE, Radius
 

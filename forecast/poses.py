@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.core.errors import InputError
 from posecast.pipeline.datasets import DESCRIBED, Dataset, load_dataset
 from posecast.train.run import Run

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from posecast.cache.drop_reasons import VERDICTS, judge_spans, last_observed_frames
-from posecast.cache.shard import Array, Arrays
+from posecast.cache.window_settings import WindowSettings
+from posecast.core.arrays import Array, Arrays
+from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError, SettingsError
-from posecast.core.settings import WindowSettings
 from posecast.pipeline.datasets import Dataset, load_dataset
 from posecast.pipeline.datasets.clips import READERS
 from posecast.pipeline.datasets.dataset import VIDEO_SUFFIX
@@ -18,7 +19,7 @@ from posecast.pipeline.datasets.description import find_description
 from posecast.pipeline.preparation import IMAGE_STAGES, STAGES
 from posecast.pipeline.sources.raw import RawFile
 from posecast.pipeline.stages.crop import CropSettings, place_crops
-from posecast.pipeline.stages.stage import Clip, Machine
+from posecast.pipeline.stages.stage import Clip
 from posecast.pipeline.vision.network import load_detector, once
 from posecast.train.run import IMAGE, POSE, Run
 from posecast.train.runtime.precision import accelerate

@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from posecast.cache.shard import checksum, fingerprint
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
-from posecast.pipeline.vision.network import export_onnx
+from posecast.core.hashing import checksum, fingerprint
+from posecast.core.onnx import export_onnx
 from posecast.train.models.layers.graph import Norm
 from posecast.train.run import Run
 
 log = logging.getLogger(__name__)
 
-MOST_ONNX_BYTES = 2_000_000_000  # protobuf's limit for one file
+MAX_ONNX_BYTES = 2_000_000_000  # protobuf's limit for one file
 
 
 class Standalone(nn.Module):
@@ -44,7 +44,7 @@ class Standalone(nn.Module):
 def to_onnx(module: Standalone) -> bytes:
     """For any batch size. Its metadata name the joints, the units and the frame rate."""
     run = module.run
-    if sum(weights.nbytes for weights in module.parameters()) > MOST_ONNX_BYTES:
+    if sum(weights.nbytes for weights in module.parameters()) > MAX_ONNX_BYTES:
         raise PosecastError(f"{run.folder} has over 2 GB of weights, which one ONNX file cannot hold")
     for parent in list(module.modules()):
         for name, child in list(parent.named_children()):

@@ -10,12 +10,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.experiments.reporting.figures import WORSE, styled
 from posecast.train.run import Run
 
 TRUTH, MARGIN_MM = "#9a9a9a", 80
-SLOWER, MOST_FRAMES, PAUSE_MS = 2, 120, 700
+SLOWER, MAX_FRAMES, PAUSE_MS = 2, 120, 700
 
 
 @styled()
@@ -46,7 +46,7 @@ def animate(run: Run, truth: Array, observed: int, forecast: Array, title: str) 
 
     canvas.draw()
     background, images = canvas.copy_from_bbox(figure.bbox), []
-    stride = -(-length // MOST_FRAMES)
+    stride = -(-length // MAX_FRAMES)
     for frame in range((length - 1) % stride, length, stride):
         canvas.restore_region(background)
         clock.set_text(f"{1000 * (frame + 1 - observed) / run.fps:+.0f} ms")

@@ -11,7 +11,8 @@ import numpy as np
 
 from posecast.cache import Windows
 from posecast.cache.manifest import SPLITS, Manifest
-from posecast.cache.shard import Array, read_shard
+from posecast.cache.shard import read_shard
+from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError
 from posecast.core.files import atomic_file
 

@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from posecast.cache.manifest import DEFAULT_NAME, Manifest, StageEntry, preparation_folder
-from posecast.cache.shard import fingerprint
 from posecast.cache.status import list_problems
+from posecast.cache.window_settings import WindowSettings
+from posecast.core.devices import Machine
 from posecast.core.errors import DamagedShardError, PosecastError, SettingsError
 from posecast.core.files import locked
+from posecast.core.hashing import fingerprint
 from posecast.core.parts import take_part
-from posecast.core.settings import Settings, WindowSettings, flag, setting
+from posecast.core.settings import Settings, flag, setting
 
 from .datasets import DESCRIBED, load_dataset
 from .datasets.description import find_description
 from .inspect.anomalies import doubt_boxes
 from .scan import scan
 from .stages import crop, features, filter, joints, parse, select
-from .stages.stage import Machine, Stage
+from .stages.stage import Stage
 from .vision.weights import pin_weights
 
 log = logging.getLogger(__name__)

@@ -12,11 +12,12 @@ from tqdm import tqdm
 
 from posecast.cache.manifest import Manifest
 from posecast.cache.shard import Header
+from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError
 from posecast.core.files import temporary_name
 
 from .sources.raw import RawFile, unpacked
-from .stages.stage import Machine, Stage
+from .stages.stage import Stage
 from .update import Job, update_shard
 
 Members = dict[str, list[str]]  # the clips of some shards

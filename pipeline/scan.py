@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from posecast.cache.manifest import ClipEntry, Copy, FileEntry, Manifest, SourceEntry
-from posecast.cache.shard import fingerprint
 from posecast.cache.status import list_problems
+from posecast.core.hashing import fingerprint
 
 from .datasets import Dataset
 from .sources.archives import READ_ERRORS

@@ -6,8 +6,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from posecast.cache.manifest import shard_inputs
-from posecast.cache.shard import Record, fingerprint, read_shard, write_shard
+from posecast.cache.shard import Record, read_shard, write_shard
 from posecast.core.errors import DamagedShardError
+from posecast.core.hashing import fingerprint
 
 from .sources.raw import DamagedInputError, RawFile, SourceGoneError
 from .stages.stage import Clip, Stage

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from detectors import FixedDetector
 from hypothesis import settings
-from made import GreyEncoder
+from made import GreyEncoder, walk
 
 from posecast.cli import main
+from posecast.pipeline.datasets import kinect
+from posecast.pipeline.vision import boxes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -58,6 +61,13 @@ def encoder(monkeypatch):
     grey = GreyEncoder()
     monkeypatch.setattr("posecast.pipeline.stages.features.load_encoder", lambda settings, machine: grey)
     return grey
+
+
+@pytest.fixture
+def detector(monkeypatch):
+    fixed = FixedDetector(boxes.extents(kinect.project(walk(1) * 1000))[0] + (-20, -40, 40, 20))
+    monkeypatch.setattr("posecast.pipeline.stages.crop.load_detector", lambda settings, machine: fixed)
+    return fixed
 
 
 @pytest.fixture(scope="session")

@@ -1,20 +1,13 @@
 """The examples in the docs run."""
 
-import re
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 import made
 import numpy as np
 import pytest
-
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+from manual import DOCS, blocks
 
 
 def test_reading_shards(cli, raw, tmp_path, monkeypatch, capsys):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from posecast.cache import Windows
 from posecast.cache.rows import Rows
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError
 
 from .settings import TrainSettings

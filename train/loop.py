@@ -33,7 +33,7 @@ from .step import Step
 log = logging.getLogger(__name__)
 
 VALIDATION_COST = 0.4  # of a window, relative to training on it
-MOST_CALIBRATED = 250_000  # windows; neighbours overlap, so more would only delay the start
+MAX_CALIBRATED = 250_000  # windows; neighbours overlap, so more would only delay the start
 
 
 def fit(
@@ -58,7 +58,7 @@ def fit(
     if progress.step:
         log.info("resuming at step %d, in epoch %d", progress.step, progress.epoch + 1)
     else:
-        model.calibrate(map(training.poses, training.spaced(MOST_CALIBRATED).split(1024)))
+        model.calibrate(map(training.poses, training.spaced(MAX_CALIBRATED).split(1024)))
 
     def add_up_losses() -> None:
         progress.loss_sum = team.sum(loss_sum).item() / team.size

@@ -11,9 +11,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from posecast.cache.shard import check_format, checksum
 from posecast.core.errors import PosecastError
-from posecast.core.files import write_atomically, writing
+from posecast.core.files import check_format, write_atomically, writing
+from posecast.core.hashing import checksum
 from posecast.experiments.results import is_scored
 from posecast.motion.skeleton import Skeleton
 

@@ -13,9 +13,9 @@ import torch
 
 from posecast.cache import Windows
 from posecast.cache.manifest import DEFAULT_NAME, Manifest
-from posecast.cache.shard import fingerprint
 from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.files import locked, remove_stale
+from posecast.core.hashing import fingerprint
 from posecast.core.settings import flag
 
 from .batches import Batches

@@ -1,17 +1,18 @@
-"""`check`, `fetch`, `prepare`, and a command for each stage."""
+"""`check`, `prepare`, and a command for each stage."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
+from posecast.cache.window_settings import WindowSettings
 from posecast.cli import options, text
-from posecast.core.settings import Settings, WindowSettings
+from posecast.core.devices import Machine
+from posecast.core.settings import Settings
 from posecast.pipeline import preparation
 from posecast.pipeline.stages.crop import CropSettings
 from posecast.pipeline.stages.features import FeatureSettings
 from posecast.pipeline.stages.filter import FilterSettings
-from posecast.pipeline.stages.stage import Machine
 from posecast.recipes.reading import recipe_settings
 
 STAGE_HELP: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
@@ -89,31 +90,8 @@ def check(
         raise SystemExit(1)
 
 
-@click.command(epilog="Example: posecast fetch pku")
-@click.argument("dataset", type=click.Choice(["ntu", "pku", "clips"]), required=False)
-@options.recipe
-@options.settings(
-    FeatureSettings, CropSettings, only=("backbone", "backbone_weights", "input_px", "crop_source", "detector")
-)
-def fetch(dataset: str | None, recipe: str | None, **flags: Any) -> None:
-    """Fetch the weights that a dataset needs, or all, so that later jobs need no network."""
-    from posecast.pipeline.vision.network import load_detector, load_encoder
-    from posecast.pipeline.vision.weights import models_folder
-
-    given = _settings(dataset or "", recipe, flags)
-    source = "skeleton" if dataset == "ntu" and "detector" not in given else "detector"
-    settings = preparation.settle({"crop_source": source}, {}, given)
-    load_encoder(settings, Machine(device="cpu"))
-    click.echo(f"{settings['backbone']} is ready", err=True)
-    if settings["crop_source"] in ("detector", "auto"):
-        load_detector(settings, Machine(device="cpu"))
-        click.echo(f"{settings['detector']} is ready", err=True)
-    click.echo(f"Offline nodes need {models_folder()} and, on CUDA, the Hugging Face cache.", err=True)
-
-
 COMMANDS = [
     check,
-    fetch,
     _command(None, "Run all stages that are not up to date.", preparation.SETTINGS),
     *(_command(stage, about, kinds) for stage, (about, kinds) in STAGE_HELP.items()),
 ]

@@ -8,21 +8,22 @@ from typing import Any
 import click
 
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import fingerprint
 from posecast.cli import options
 from posecast.cli.slurm import client
 from posecast.cli.slurm.arrays import as_flags, one_device, stage_arrays, where
 from posecast.cli.slurm.script import Array
 from posecast.cli.slurm.site import read_site
 from posecast.cli.slurm.submission import submit as submit_arrays
+from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError
+from posecast.core.hashing import fingerprint
 from posecast.pipeline import preparation
-from posecast.pipeline.stages.stage import Machine
 from posecast.recipes.reading import built_in_recipes, recipe_settings
 from posecast.train.progress import is_finished
 
-from . import training
+from . import train as training
 from .stages import STAGE_HELP
+from .sweep import read_sweep, sweep_options
 
 log = logging.getLogger(__name__)
 
@@ -120,10 +121,10 @@ def train(dataset: str, out: Path, recipe: str | None, **flags: Any) -> None:
 
 
 @submit.command(epilog="Example: posecast submit sweep paper-ntu --raw downloads")
-@options.combine(training.sweep_options, cluster)
+@options.combine(sweep_options, cluster)
 def sweep(recipe: str, dataset: str | None, out: Path | None, discard_weights: bool, **flags: Any) -> None:
     """A grid as an array, each run on one GPU. The task that ends last leaves the whole table in OUT/table.txt."""
-    plan, out = training.read_sweep(recipe, dataset, out)
+    plan, out = read_sweep(recipe, dataset, out)
     job = Submission(plan.dataset, flags, recipe_settings(recipe if flags["raw"] else None, "prepare", plan.dataset))
     given = options.given(flags)
     points = plan.points(job.manifest, out, {key: given[key] for key in given if key not in training.MACHINE})

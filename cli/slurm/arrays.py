@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import fingerprint
+from posecast.core.hashing import fingerprint
 from posecast.core.settings import flag
 from posecast.pipeline.stages.stage import Stage
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import fingerprint
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
+from posecast.core.hashing import fingerprint
 from posecast.experiments.results import is_scored
 from posecast.train.progress import is_finished
 

@@ -12,8 +12,9 @@ from typing import Any
 
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import Array, fingerprint
+from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError
+from posecast.core.hashing import fingerprint
 from posecast.train.progress import Progress
 from posecast.train.run import Run
 from posecast.train.runtime.distributed import join_team

@@ -10,7 +10,7 @@ from posecast.train.settings import TrainSettings
 
 from .comparison import Comparison, Variant
 
-LEAST_SEEDS = 3
+MIN_SEEDS = 3
 GATE_CONTROLS = {"no-image", "shuffled-images"}
 FUSION_CONTROLS = {None, "shuffled-images"}  # without its image, the fusion is the plain model
 
@@ -46,7 +46,7 @@ def verdicts(found: Sequence[Difference]) -> dict[str, str]:
         needed = FUSION_CONTROLS if own and own[0].variant.runs[0].settings.fuse_images else GATE_CONTROLS
         if {d.baseline.runs[0].settings.control for d in own} >= needed:
             sides = [own[0].variant, *(d.baseline for d in own)]
-            if not own[0].interval or not all(len(side.runs) >= LEAST_SEEDS and side.is_finished for side in sides):
+            if not own[0].interval or not all(len(side.runs) >= MIN_SEEDS and side.is_finished for side in sides):
                 answers[name] = "undecided"
             else:
                 answers[name] = "helps" if all(d.interval and d.interval[1] < 0 for d in own) else "no gain"

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Array, Arrays, fingerprint
+from posecast.core.arrays import Array, Arrays
 from posecast.core.errors import PosecastError
+from posecast.core.hashing import fingerprint
 from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.readers.recordings import column_key, read_csv, read_npz
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from posecast.cache.manifest import Scoring
-from posecast.cache.shard import Array, Arrays
+from posecast.core.arrays import Array, Arrays
 from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.sources.raw import RawFile
 from posecast.pipeline.stages.stage import Clip

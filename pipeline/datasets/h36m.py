@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from posecast.cache.manifest import Scoring
-from posecast.cache.shard import Array, Arrays
+from posecast.core.arrays import Array, Arrays
 from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.readers.numbers import read_numbers, read_text
 from posecast.pipeline.sources.raw import RawFile

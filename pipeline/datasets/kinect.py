@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.motion.skeleton import Skeleton
 
 from .groups import COARSEST, named_pairs

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from posecast.cache.shard import Array, Arrays
+from posecast.core.arrays import Array, Arrays
 from posecast.pipeline.readers.numbers import quote, read_numbers, read_text
 from posecast.pipeline.sources.raw import RawFile
 
@@ -18,7 +18,7 @@ from .dataset import VIDEO_SUFFIX, Dataset, Placement, lacking, table
 MAX_MB, MAX_FRAMES, MAX_BODIES = 32, 10_000, 100  # real files: 3 MB, 300 frames, 4 bodies
 JOINTS, FIELDS = 25, 12
 XYZ_AND_COLOUR = (0, 1, 2, 5, 6)
-LEAST_FOR_COMPILED = 1000  # files for one worker; a smaller job is over before numba has paid for itself
+MIN_FILES_FOR_COMPILED = 1000  # files for one worker; a smaller job is over before numba has paid for itself
 
 # fmt: off
 TRAIN_PERFORMERS = (
@@ -81,7 +81,7 @@ def read(file: RawFile) -> tuple[int, Arrays]:
 
 def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
     """The frame count, and for each sighting of a body its frame, its ID and (25, 5) numbers."""
-    if file.among >= LEAST_FOR_COMPILED:
+    if file.among >= MIN_FILES_FOR_COMPILED:
         from posecast.pipeline.readers import ntu_compiled as ntu_fast
 
         if parsed := ntu_fast.parse_text(text, MAX_FRAMES, MAX_BODIES):

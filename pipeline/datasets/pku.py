@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from posecast.cache.shard import Arrays
+from posecast.core.arrays import Arrays
 from posecast.pipeline.readers.numbers import quote, read_numbers, read_text
 from posecast.pipeline.sources.raw import RawFile
 from posecast.pipeline.stages.stage import Clip

@@ -7,12 +7,13 @@ import numpy as np
 
 from posecast.cache.drop_reasons import JUMP, KEPT, UNLABELLED, VERDICTS
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import Array, Arrays, read_shard
+from posecast.cache.shard import read_shard
+from posecast.core.arrays import Array, Arrays
 from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.vision.boxes import DETECTED, HELD, ORIGINS, UNDETECTED, centres
 
 LEAP_PX = 300  # a crop that moves this far in one frame has changed its subject
-MOST_UNBOXED = 0.2  # share of the frames that a detector searched
+MAX_UNBOXED = 0.2  # share of the frames that a detector searched
 
 
 class Doubt(NamedTuple):
@@ -84,7 +85,7 @@ def doubt_boxes(manifest: Manifest, shards: Iterable[str]) -> str | None:
             origins += record.arrays["tally"][0] if record.arrays else 0
     unboxed = origins[[HELD, UNDETECTED]].sum()
     searched = unboxed + origins[DETECTED]
-    if unboxed <= MOST_UNBOXED * searched:
+    if unboxed <= MAX_UNBOXED * searched:
         return None
     mend = ", and try --detector-pick confident" * (manifest.settings["detector_pick"] == "match")
     return (

@@ -13,15 +13,17 @@ from typing import Any
 import numpy as np
 
 from posecast.cache.manifest import DEFAULT_NAME, SPLITS, Manifest
-from posecast.cache.shard import Arrays, fingerprint
 from posecast.cache.status import list_problems
-from posecast.core.settings import WindowSettings
+from posecast.cache.window_settings import WindowSettings
+from posecast.core.arrays import Arrays
+from posecast.core.devices import Machine
+from posecast.core.hashing import fingerprint
 from posecast.pipeline.datasets import Dataset, load_dataset
 from posecast.pipeline.preparation import IMAGE_STAGES, plan
 from posecast.pipeline.sources.archives import is_solid
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile, SourceGoneError, unpacked
 from posecast.pipeline.stages.crop import CropSettings, uses_detector, wanted_frames
-from posecast.pipeline.stages.stage import Clip, Machine, Stage
+from posecast.pipeline.stages.stage import Clip, Stage
 from posecast.pipeline.vision.boxes import squares
 from posecast.pipeline.vision.network import load_detector, load_encoder
 from posecast.pipeline.vision.weights import has_detector, has_encoder

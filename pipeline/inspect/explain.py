@@ -10,9 +10,10 @@ import numpy as np
 
 from posecast.cache.drop_reasons import VERDICTS, judge_windows
 from posecast.cache.manifest import Copy, Manifest
-from posecast.cache.shard import Array, Record, read_shard
+from posecast.cache.shard import Record, read_shard
+from posecast.cache.window_settings import WindowSettings
+from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError, SettingsError
-from posecast.core.settings import WindowSettings
 from posecast.pipeline.vision.boxes import ORIGINS
 
 

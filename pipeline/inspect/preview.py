@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import Array, Arrays, read_shard
+from posecast.cache.shard import read_shard
+from posecast.core.arrays import Array, Arrays
 from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.files import write_atomically
 from posecast.core.parts import take_part

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.core.compiling import compiled, inner
 
 SPACE, RETURN, NEWLINE, MINUS, PLUS, POINT, ZERO, E, N, A = b" \r\n-+.0ENa"
 POWERS = np.array([float(10**exponent) for exponent in range(23)])
-LEAST_BODY_BYTES = 25 * 24
+MIN_BODY_BYTES = 25 * 24
 
 
 def parse_text(text: bytes, most_frames: int, most_bodies: int) -> tuple[int, Array, Array, Array] | None:
     """As `ntu.parse_carefully`, or None."""
-    room = len(text) // LEAST_BODY_BYTES + 1
+    room = len(text) // MIN_BODY_BYTES + 1
     frame, body, numbers = np.empty(room, np.int32), np.empty(room, np.uint64), np.empty((room, 25, 5))
     # The last byte is none that any loop goes on from, so nothing reads past it.
     frames, count = _read(np.frombuffer(text + b"\n\0", np.uint8), most_frames, most_bodies, frame, body, numbers)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.pipeline.sources.raw import RawFile
 
 

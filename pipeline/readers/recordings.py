@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from posecast.cache.shard import Array, Arrays
+from posecast.core.arrays import Array, Arrays
 from posecast.pipeline.sources.raw import RawFile
 
 MAX_MB = 512

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import IO, Self
 
 from posecast.cache.manifest import Copy, FileEntry
-from posecast.cache.shard import Arrays, fingerprint
 from posecast.cache.status import conflict_message
+from posecast.core.arrays import Arrays
 from posecast.core.errors import PosecastError
 from posecast.core.files import writing
+from posecast.core.hashing import fingerprint
 
 from .archives import READ_ERRORS, is_solid, release_archives, unpack
 

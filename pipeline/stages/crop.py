@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Array, Arrays
+from posecast.cache.window_settings import WindowSettings
+from posecast.core.arrays import Array, Arrays
+from posecast.core.devices import Machine
 from posecast.core.errors import SettingsError
-from posecast.core.settings import Settings, WindowSettings, setting
+from posecast.core.settings import Settings, setting
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import SourceGoneError
 from posecast.pipeline.vision.boxes import ORIGINS, SKELETON, centres, extents, follow_person, squares
@@ -20,7 +22,7 @@ from posecast.pipeline.vision.network import Network, load_detector, once
 from posecast.pipeline.vision.weights import detector_identity
 
 from .select import selected
-from .stage import Clip, Machine, Stage
+from .stage import Clip, Stage
 
 DETECTIONS = ("searched", "person_frame", "person", "weights_sha256")
 _NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), "person": np.empty((0, 5), "<f4")}

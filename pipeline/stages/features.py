@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Array, Arrays
+from posecast.core.arrays import Array, Arrays
+from posecast.core.devices import Machine
 from posecast.core.settings import Settings, setting
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import SourceGoneError
 from posecast.pipeline.vision.network import load_encoder, once
 from posecast.pipeline.vision.weights import DEFAULT_BACKBONE, encoder_identity
 
-from .stage import Clip, Machine, Stage
+from .stage import Clip, Stage
 
 ROWS = ("frame", "box", "features")
 

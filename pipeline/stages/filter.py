@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from posecast.cache import drop_reasons as verdicts
-from posecast.cache.shard import Array, Arrays
+from posecast.core.arrays import Array, Arrays
+from posecast.core.devices import Machine
 from posecast.core.settings import Settings, setting
 from posecast.pipeline.datasets import Dataset
 
 from .select import selected
-from .stage import Clip, Machine, Stage
+from .stage import Clip, Stage
 
 
 @dataclass(frozen=True, kw_only=True)

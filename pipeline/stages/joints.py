@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Array, Arrays
+from posecast.core.arrays import Array, Arrays
+from posecast.core.devices import Machine
 from posecast.pipeline.datasets import Dataset
 
 from .select import selected
-from .stage import Clip, Machine, Stage
+from .stage import Clip, Stage
 
 
 def keep_joints(positions: Array, dataset: Dataset) -> Array:

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Arrays, fingerprint
+from posecast.core.arrays import Arrays
+from posecast.core.devices import Machine
+from posecast.core.hashing import fingerprint
 from posecast.pipeline.datasets import Dataset
 
-from .stage import Clip, Machine, Stage
+from .stage import Clip, Stage
 
 _TYPES = {"frame": "<i4", "body": "<u8", "positions": "<f4", "pixels": "<f4", "action": "<i2"}
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.shard import Array, Arrays
+from posecast.core.arrays import Array, Arrays
+from posecast.core.devices import Machine
 from posecast.pipeline.datasets import Dataset
 
-from .stage import Machine, Stage
+from .stage import Stage
 
 
 def select_body(parsed: Arrays) -> Arrays:

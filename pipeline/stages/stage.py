@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from posecast.cache.manifest import FileEntry, Manifest
-from posecast.cache.shard import Arrays
-from posecast.core.settings import Settings, setting
+from posecast.core.arrays import Arrays
 from posecast.pipeline.sources.raw import RawFile
 
 
@@ -37,17 +36,3 @@ class Stage:
             for clip, files in held.items()
             if not self.roles or self.roles[0] in files
         }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Machine(Settings):
-    """How work is done. Never stored, and never part of a result."""
-
-    jobs: int | None = setting(None, "Workers.  [default: one a core]", low=1)
-    device: str = setting("auto", "Where networks run: auto, cpu, cuda or cuda:N.")
-
-    @property
-    def workers(self) -> int:
-        import joblib
-
-        return self.jobs or int(joblib.cpu_count())

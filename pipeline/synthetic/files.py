@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.pipeline.datasets import kinect
 
 # Depth pixels and orientations, which posecast does not read, are as long as real ones.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.pipeline.datasets import kinect
 
 FLOOR = -0.95

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 
 # What a frame's centre came from; the `crop` stage stores an index into this list.
 ORIGINS = ("crops on the skeleton", "crops on a detected box", "crops held for want of a box", "crops before any box")
@@ -10,7 +10,7 @@ SKELETON, DETECTED, HELD, UNDETECTED = range(len(ORIGINS))
 
 FARTHEST_PX = 100_000  # a joint next to the camera projects arbitrarily far
 FLESH = 0.08  # how far a body reaches beyond its joints, as a share of their longer extent
-LEAST_OVERLAP = 0.25  # intersection over union of a box and the skeleton that it matches
+MIN_OVERLAP = 0.25  # intersection over union of a box and the skeleton that it matches
 
 
 def extents(pixels: Array) -> Array:
@@ -42,7 +42,7 @@ def pick_person(people: Array, skeleton: Array | None) -> Array | None:
         return people[people[:, 4].argmax()]
     body = skeleton + FLESH * (skeleton[2:] - skeleton[:2]).max() * np.array([-1, -1, 1, 1])
     shares = overlap(people, body)
-    return people[shares.argmax()] if shares.max() >= LEAST_OVERLAP else None
+    return people[shares.argmax()] if shares.max() >= MIN_OVERLAP else None
 
 
 def follow_person(people: list[Array], skeletons: Array, match: bool) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 
 BATCH, WARM_UP_RUNS = 16, 3
 LARGEST_CROP = 1200  # pixels; larger ones would pin too much memory, and are resized beforehand

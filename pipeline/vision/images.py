@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 
 from .network import Network
 from .video import Frames

@@ -8,7 +8,6 @@ import logging
 import re
 import shutil
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,11 +19,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from posecast.cache.shard import Array, fingerprint
+from posecast.core.arrays import Array
+from posecast.core.devices import Machine, resolve_device
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
-from posecast.core.settings import resolve_device
-from posecast.pipeline.stages.stage import Machine
+from posecast.core.hashing import fingerprint
+from posecast.core.onnx import export_onnx, open_session
 
 from .weights import converted_path, detector_file, detector_identity, encoder_identity
 
@@ -142,20 +142,6 @@ class Network:
         self._use(module.size, module.weights_sha256, run)
 
 
-def open_session(model: bytes, path: Path, threads: int) -> Any:
-    """An onnxruntime session on the CPU. `path` is where `model` is kept."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # between calls, leave the cores to others
-    options.log_severity_level = 3
-    try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's errors share no base class
-        raise PosecastError(f"{path} cannot be loaded ({error}): delete it and run again") from error
-
-
 def _kept(converted: bytes, path: Path) -> bytes:
     """Store a network, and return what later jobs will load."""
     try:
@@ -200,17 +186,3 @@ def _convert(module: Any) -> bytes:
     width, height = module.size
     example = torch.zeros(1, height, width, 3, dtype=torch.uint8)
     return export_onnx(module, {"images": example}, {"weights_sha256": module.weights_sha256})
-
-
-def export_onnx(module: Any, inputs: Mapping[str, Any], metadata: Mapping[str, str], **options: Any) -> bytes:
-    """`inputs` are examples, by the names that they are to have."""
-    import torch
-
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(module, tuple(inputs.values()), input_names=list(inputs), verbose=False, **options)
-    assert program is not None
-    program.model.metadata_props.update(metadata)
-    for node in program.model.graph:
-        node.metadata_props.clear()  # stack traces, with the paths of this machine
-    return bytes(program.model_proto.SerializeToString())

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 
 from .network import Network
 from .video import Frames
 
-LEAST_CONFIDENCE, SAME_PERSON_OVERLAP, MOST_PEOPLE = 0.25, 0.45, 20
+MIN_CONFIDENCE, SAME_PERSON_OVERLAP, MAX_PEOPLE = 0.25, 0.45, 20
 PADDING = 114
 
 
@@ -35,9 +35,9 @@ def find_people(detector: Network, video: Frames, frames: Array) -> Iterator[Arr
 
 def distinct(candidates: Array) -> Array:
     """Rows of centre x, centre y, width, height and confidence to one box for each person, best first."""
-    sure = candidates[candidates[:, 4] >= LEAST_CONFIDENCE]
+    sure = candidates[candidates[:, 4] >= MIN_CONFIDENCE]
     sure[:, :2] -= sure[:, 2:4] / 2
     kept = cv2.dnn.NMSBoxes(sure[:, :4].tolist(), sure[:, 4].tolist(), 0, SAME_PERSON_OVERLAP)
-    people = sure[np.array(kept, int)[:MOST_PEOPLE]]
+    people = sure[np.array(kept, int)[:MAX_PEOPLE]]
     people[:, 2:4] += people[:, :2]
     return people

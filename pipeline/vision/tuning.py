@@ -15,7 +15,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 BLOCKS = (8, 16)  # channels, with AVX2 and with AVX-512
-MOST_WEIGHTS = 120_000  # scaling more than these costs more than it saves
+MAX_WEIGHTS = 120_000  # scaling more than these costs more than it saves
 
 
 def tune(portable: bytes) -> bytes:
@@ -58,7 +58,7 @@ def _gate_weights(model: onnx.ModelProto, block: int) -> onnx.ModelProto:
         if [link.op_type for link in chain] == ["Conv", "ReorderInput", "Mul", "ReorderOutput"]:
             weights, name = numpy_helper.to_array(constants[node.input[1]]), node.output[0]
             outputs, inputs = weights.shape[:2]
-            if weights.size == outputs * inputs <= MOST_WEIGHTS and not (outputs % block or inputs % block):
+            if weights.size == outputs * inputs <= MAX_WEIGHTS and not (outputs % block or inputs % block):
                 added = {"w": weights.reshape(-1, inputs, block), "column": [1, inputs, 1], "shape": weights.shape}
                 graph.initializer.extend(numpy_helper.from_array(np.array(v), f"{name}/{k}") for k, v in added.items())
                 nodes += [

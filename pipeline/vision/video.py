@@ -13,7 +13,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import RawFile
 

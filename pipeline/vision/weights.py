@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from posecast.cache.shard import fingerprint
 from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.files import write_atomically
+from posecast.core.hashing import fingerprint
 from posecast.core.settings import flag
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from itertools import chain
 import av
 import cv2
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 
 
 def video_bytes(frames: Iterable[Array], codec: str = "mpeg4", container: str = "avi", fps: float = 30) -> bytes:

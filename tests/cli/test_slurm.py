@@ -12,7 +12,7 @@ from cluster import slurm, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
 from made import assert_same, rewritten, stored, write, write_zip, written
-from test_training import history, weights
+from runs import history, weights
 
 from posecast.core.parts import take_part
 

@@ -6,7 +6,7 @@ import pytest
 from made import write
 
 from posecast.cache.manifest import Manifest
-from posecast.cli.commands.training import read_sweep
+from posecast.cli.commands.sweep import read_sweep
 
 TINY = ["--steps", "1", "--width", "8", "--blocks", "1"]
 

@@ -11,17 +11,16 @@ import numpy as np
 import pytest
 import torch
 from made import TEST, walk, write
+from manual import blocks
 from PIL import Image
-from test_detector import detector as detector
-from test_docs import blocks
 
 from posecast.cache import Windows
 from posecast.cli import main
+from posecast.core.devices import Machine
 from posecast.core.errors import InputError
 from posecast.forecast import Forecaster
 from posecast.forecast.standalone import Standalone
 from posecast.pipeline.datasets import h36m, kinect
-from posecast.pipeline.stages.stage import Machine
 from posecast.train.ema import Average
 from posecast.train.models import MODELS
 from posecast.train.run import Run

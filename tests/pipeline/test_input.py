@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from made import ACTOR, TRAIN, assert_same, rewritten, stored, walk, write, write_7z, write_zip, written
 
 from posecast.cache import Windows
+from posecast.core.devices import Machine
 from posecast.pipeline.preparation import plan
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile
-from posecast.pipeline.stages.stage import Clip, Machine
+from posecast.pipeline.stages.stage import Clip
 from posecast.pipeline.synthetic.files import skeleton_text
 
 DESCRIPTION = made.toml(skeleton="kinect", units="m", fps=30) + b'[splits]\ntrain = ["s1", "s2"]\n'

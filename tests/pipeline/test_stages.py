@@ -8,7 +8,7 @@ from made import ACTOR, JOINTS, TRAIN, ntu_text, stored, walk, write
 
 from posecast.cache import PosecastError, Skeleton, Windows
 from posecast.cache import drop_reasons as verdicts
-from posecast.core.settings import WindowSettings
+from posecast.cache.window_settings import WindowSettings
 from posecast.pipeline.datasets import kinect, ntu
 from posecast.pipeline.stages.filter import FilterSettings, judge_frames
 from posecast.pipeline.stages.select import select_body

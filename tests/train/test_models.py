@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from runs import GATED, build
 
 from posecast.cache import Skeleton
-from posecast.pipeline.datasets import kinect
 from posecast.train.models import MODELS, model_class
 from posecast.train.models.inception import FILTERS, Inception
 from posecast.train.models.layers.dct import Cosines, dct_matrix
@@ -12,14 +12,7 @@ from posecast.train.models.layers.graph import GraphConv, Norm
 from posecast.train.models.model import distances
 from posecast.train.settings import TrainSettings
 
-GATED = ["traj-gcn", "msr-gcn", "tim", "irb"]
 SHORT, LONG = {"observed": 10, "future": 10}, {"observed": 10, "future": 25}
-
-
-def build(model, image_size=1536, **settings):
-    torch.manual_seed(0)
-    chosen = TrainSettings(**{"model": model, "observed": 12, "future": 30} | settings)
-    return model_class(model)(chosen, kinect.kept(), image_size)
 
 
 def small(model, **settings):

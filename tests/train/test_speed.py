@@ -11,7 +11,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_models import GATED, build
+from runs import GATED, build
 from torch import nn
 
 from posecast.cache.manifest import FileEntry
@@ -178,7 +178,7 @@ def test_the_compiled_parser_declines_or_agrees_on_changed_text(at, removed, add
 
 def test_prepare_switches_to_the_compiled_parser_with_the_same_arrays(cli, raw, cache, monkeypatch):
     cli("prepare", "ntu", "--raw", made.write(raw, made.ntu_files()))
-    monkeypatch.setattr(ntu, "LEAST_FOR_COMPILED", 0)
+    monkeypatch.setattr(ntu, "MIN_FILES_FOR_COMPILED", 0)
     monkeypatch.setattr(ntu, "parse_carefully", None)
     cli("prepare", "ntu", "--raw", raw, "--name", "fast")
     made.assert_same(made.stored(cache, name="fast"), made.stored(cache))

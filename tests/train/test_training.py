@@ -1,14 +1,13 @@
-import json
 import signal
 
 import made
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from made import TRAIN, walk, write
+from runs import history, weights
 
 from posecast.cache import Windows
 from posecast.train.batches import Batches, of_other_clips
@@ -25,14 +24,6 @@ SMALL = ["--width", "16", "--blocks", "1", "--batch-size", "8", "--device", "cpu
 def train(cli, raw, tmp_path, encoder):
     cli("prepare", "ntu", "--raw", write(raw, made.ntu_files(frames=60, videos=True)))
     return lambda run, *flags, status=0: cli("train", "ntu", "--out", tmp_path / run, *flags, status=status)
-
-
-def weights(folder, name="checkpoint"):
-    return safetensors.torch.load_file(folder / f"{name}.safetensors")
-
-
-def history(folder):
-    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
 def test_zero_velocity_by_hand(cli, raw):

@@ -22,7 +22,7 @@ WIDTH, BLOCKS, CURVES = 64, 3, 10
 SAID, HEARD = 8, 256  # features that each joint tells the others, and that they are mixed in
 RECENT, STRIDE = 11, 8  # of the frames before the last, it reads all recent ones and every eighth older one
 SHARED = 4  # each joint also gets this many linear mixtures of that many last steps of all joints
-MOST_SHARING = 64  # joints; those mixtures grow with the square
+MAX_SHARING = 64  # joints; those mixtures grow with the square
 POSE_MM = 100
 OFFSET_MM, STEP_MM = 8, 2  # up to about these sizes an input is linear, and beyond them logarithmic
 IMAGE_WIDTH, IMAGE_DROPPED = 32, 0.1
@@ -90,7 +90,7 @@ class JointMixer(Model):
         self.register_buffer("whitening", torch.eye(steps))
         self.mirror = Mirror(skeleton) if skeleton.pairs and "mirror" in settings.augmentations else None
 
-        shares = steps >= SHARED and joints <= MOST_SHARING
+        shares = steps >= SHARED and joints <= MAX_SHARING
         self.share = nn.Linear(SHARED * self.nodes, SHARED * self.nodes, bias=False) if shares else None
         self.entry = nn.Linear(3 * (1 + 2 * steps + SHARED * shares), width)
         self.identity = nn.Parameter(0.3 * torch.randn(joints, width))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed, nn
 
-from posecast.core.settings import resolve_device
+from posecast.core.devices import resolve_device
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from posecast.train.settings import PRECISIONS
 from .memory import keep_freed_memory
 
 # Below this many activations in a pass over the data, loading the compiled kernels takes longer than they save.
-LEAST_ACTIVATIONS = 100_000_000
+MIN_ACTIVATIONS = 100_000_000
 
 
 def accelerate(model: Model, device: torch.device, windows: int, precision: str = "auto") -> str:
@@ -33,7 +33,7 @@ def accelerate(model: Model, device: torch.device, windows: int, precision: str 
     if device.type == "cpu":
         keep_freed_memory()
     layers = [module for module in model.modules() if isinstance(module, Layer)]
-    if device.type != "cpu" or windows * sum(layer.size for layer in layers) < LEAST_ACTIVATIONS:
+    if device.type != "cpu" or windows * sum(layer.size for layer in layers) < MIN_ACTIVATIONS:
         return precision
     for layer in layers:
         layer.fused = True

@@ -8,17 +8,17 @@ import torch
 
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.train.models.model import distances
 from posecast.train.run import IMAGE, POSE, Run
 
 from .radius import Radius
 from .scores import Scorer
-from .significance import LEAST_CLIPS, paired, units_of
+from .significance import MIN_CLIPS, paired, units_of
 
 log = logging.getLogger(__name__)
 
-MOST_WINDOWS = 2048  # neighbours overlap, so more would add little
+MAX_WINDOWS = 2048  # neighbours overlap, so more would add little
 
 
 def calibrate(run: Run, manifest: Manifest, windows: Windows, device: torch.device, precision: str) -> None:
@@ -27,13 +27,13 @@ def calibrate(run: Run, manifest: Manifest, windows: Windows, device: torch.devi
         windows = Windows.of(
             manifest, "val", observed=run.observed, future=run.future, with_features=windows.with_features, partial=True
         )
-    numbers = np.linspace(0, len(windows) - 1, min(len(windows), MOST_WINDOWS)).astype(int)
+    numbers = np.linspace(0, len(windows) - 1, min(len(windows), MAX_WINDOWS)).astype(int)
     scorer = Scorer(manifest, windows, numbers, device, precision)
     units = units_of(scorer)[1] if len(windows) else numbers
-    if len(set(units)) < LEAST_CLIPS:
+    if len(set(units)) < MIN_CLIPS:
         lacks = "gets no radius" + " and will ignore images" * run.settings.fuse_images
         log.warning(
-            "this run %s: that takes %d validation clips of %d frames", lacks, LEAST_CLIPS, run.observed + run.future
+            "this run %s: that takes %d validation clips of %d frames", lacks, MIN_CLIPS, run.observed + run.future
         )
         return
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from posecast.cache import Windows
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError, SettingsError
 
 DRAWS = {"p8": 4, "p256": 128}  # from each of an action's two takes

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from posecast.cache import Windows
 from posecast.cache.manifest import DEFAULT_NAME, Manifest
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.settings import flag
 from posecast.train.batches import Batch, Batches

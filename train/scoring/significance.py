@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 
 from .scores import Scorer
 
-LEAST_SUBJECTS, LEAST_CLIPS = 10, 5
+MIN_SUBJECTS, MIN_CLIPS = 10, 5
 RESAMPLES, COVERAGE = 4000, 0.95
 CAMERAS = {"ntu": r"C\d{3}", "pku": r"-[LMR]$"}  # in a clip's name: views of one performance are one sample
 
@@ -26,7 +26,7 @@ def units_of(scorer: Scorer) -> tuple[str, Array]:
         return np.unique(np.array(names)[scorer.windows.index["clip"][scorer.numbers]], return_inverse=True)[1]
 
     subjects = numbered([scorer.manifest.clips[clip]["subject"] for clip in clips])
-    if subjects.max() + 1 >= LEAST_SUBJECTS:
+    if subjects.max() + 1 >= MIN_SUBJECTS:
         return "subjects", subjects
     return "clips", numbered([re.sub(camera, "", clip) for clip in clips])
 
@@ -40,7 +40,7 @@ def paired(
     sums = [np.stack([np.bincount(units, errors * weights) for errors in seeds]) for seeds in (ours, theirs)]
     gaps = sums[0].mean(axis=0) - sums[1].mean(axis=0)
     estimate = float(gaps.sum() / sizes.sum())
-    if count < LEAST_CLIPS:
+    if count < MIN_CLIPS:
         return estimate, None
     # Drawing one fewer than there are makes the bootstrap's variance unbiased.
     draws = (random.integers(count, size=count - 1) for _ in range(RESAMPLES))

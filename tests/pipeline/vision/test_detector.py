@@ -24,31 +24,6 @@ def test_the_box_on_the_skeleton_is_taken_and_then_held():
     assert boxes.follow_person(people, skeletons, match=False)[0][1:].tolist() == [[950, 350]] * 3
 
 
-class FixedDetector:
-    """Finds the same two people, and a weaker double of one, in every image."""
-
-    size, weights_sha256, images = (640, 384), "1" * 64, 0
-
-    def __init__(self, person):
-        left, top, right, bottom = person / 3 + np.array([0, 12, 0, 12])
-        actor = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
-        self.found = [[*actor, 0.6], [*actor, 0.5], [600, 112, 40, 40, 0.9], [50, 50, 9, 9, 0.1]]
-
-    def map(self, prepare, items):
-        for image in map(prepare, items):
-            assert image.shape == (384, 640, 3)
-            assert (image[:12] == 114).all()
-            self.images += 1
-            yield np.array(self.found, np.float32)
-
-
-@pytest.fixture
-def detector(monkeypatch):
-    fixed = FixedDetector(boxes.extents(kinect.project(walk(1) * 1000))[0] + (-20, -40, 40, 20))
-    monkeypatch.setattr("posecast.pipeline.stages.crop.load_detector", lambda settings, machine: fixed)
-    return fixed
-
-
 def test_pku_crops_follow_the_matching_box(cli, raw, cache, detector, encoder):
     write(raw, {"0002-L.txt": made.pku_text(walk(50, 0)), "0002-L.avi": made.numbered_video()})
     assert "Warning" not in cli("prepare", "pku", "--raw", raw)
@@ -94,7 +69,7 @@ def u_model(tmp_path_factory):
 def test_a_u_model_fetched_by_name_equals_ultralytics_own(cli, u_model, tiny_backbone, tmp_path, monkeypatch):
     import torch
 
-    from posecast.pipeline.stages.stage import Machine
+    from posecast.core.devices import Machine
     from posecast.pipeline.vision.network import load_detector
 
     monkeypatch.setattr(weights, "U_URL", tmp_path.as_uri())

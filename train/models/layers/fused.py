@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 
 from . import kernels
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
 
-from posecast.cache.shard import Array
+from posecast.core.arrays import Array
 from posecast.core.compiling import compiled, inner
 
 STRIP = 512
