@@ -6,7 +6,6 @@ jobs need not import torch. On CUDA it is torch, in batches; see `gpu`.
 
 import logging
 import re
-import shutil
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,7 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from posecast.core.arrays import Array
-from posecast.core.devices import Machine, resolve_device
+from posecast.core.devices import Machine, choose_device
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
 from posecast.core.hashing import fingerprint
@@ -79,7 +78,7 @@ class Network:
         self._room = threading.Semaphore(2 * machine.workers)  # batches in flight, from all callers together
         # After freeing a block this large, glibc reuses smaller ones. Else each frame is paged in anew: 8% slower.
         np.empty(30 << 20, np.uint8)
-        device = _choose_device(machine.device)
+        device = choose_device(machine.device)
         if device != "cpu":
             from . import gpu
 
@@ -168,16 +167,6 @@ def _tuned(path: Path) -> bytes:
         except Exception:  # onnxruntime's inner layout is no contract, and the folder may be read-only
             return path.read_bytes()
     return tuned.read_bytes()
-
-
-def _choose_device(asked: str) -> str:
-    # Importing torch takes seconds, so it is only asked where a driver is installed.
-    has_driver = Path("/proc/driver/nvidia").exists() or shutil.which("nvidia-smi")
-    if asked == "cpu" or (asked == "auto" and not has_driver):
-        return "cpu"
-    import torch
-
-    return resolve_device(asked, torch.cuda.device_count() if torch.cuda.is_available() else 0)
 
 
 def _convert(module: Any) -> bytes:
