@@ -1,51 +1,78 @@
-"""Recipes: settings in a TOML file, under [prepare] and [train], named like the flags."""
+"""Reading recipes: TOML files whose keys are named like the flags."""
 
+import os
 import tomllib
-from dataclasses import fields
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from posecast.core.errors import SettingsError
-from posecast.pipeline.datasets import DATASETS
-from posecast.pipeline.preparation import SETTINGS
-from posecast.train.settings import TrainSettings
 
-BUILT_IN = Path(__file__).parent
 TABLES = ("prepare", "train", "sweep", "grid")
+# A recipe may hold a table such as [train.pku] for these while it is used on another dataset. Any other table is
+# passed on as a setting, so that a misspelt name is refused instead of skipped.
+DATASET_TABLES = ("ntu", "pku", "h36m", "clips")
 
 
 def built_in_recipes() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise SettingsError(f"{path}: save it as UTF-8") from None
+        raise SettingsError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{path}: {error}") from None
 
 
-def read_recipe(name: str) -> dict[str, dict[str, Any]]:
-    """The tables of a file, or of a built-in recipe."""
-    path = built_in_recipes().get(name, Path(name))
+def recipe_path(recipe: str | os.PathLike[str]) -> Path:
+    """Return the file of a built-in recipe's name, or of a path."""
+    path = built_in_recipes().get(os.fspath(recipe), Path(recipe))
     if not path.is_file():
-        raise SettingsError(f"recipe {name} is neither a file nor one of {', '.join(built_in_recipes())}")
-    recipe = read_toml(path)
-    for key, table in recipe.items():
-        if key not in TABLES or not isinstance(table, dict):
-            raise SettingsError(f"{path}: {key} must stand under one of {', '.join(f'[{t}]' for t in TABLES)}")
-    return recipe
+        raise SettingsError(f"recipe {recipe} is neither a file nor one of {', '.join(built_in_recipes())}")
+    return path
 
 
-def recipe_settings(name: str | None, table: str, dataset: str) -> dict[str, Any]:
-    """`[table.dataset]` over `[table]`."""
-    values = read_recipe(name).get(table, {}) if name else {}
-    shared = {key: value for key, value in values.items() if not (key in DATASETS and isinstance(value, dict))}
-    own = {} if dataset in shared else values.get(dataset, {})
-    settings = {key.replace("-", "_"): value for key, value in (shared | own).items()}
-    known = [item.name for kind in (SETTINGS if table == "prepare" else [TrainSettings]) for item in fields(kind)]
-    if unknown := [key for key in settings if key not in known]:
-        raise SettingsError(f"{name}: [{table}] has no setting {unknown[0]!r}; there are: {', '.join(known)}")
+def recipe_table(recipe: str | os.PathLike[str], table: str) -> dict[str, Any]:
+    """Return one of the `TABLES` of a recipe as it is written, or an empty one."""
+    tables = read_toml(recipe_path(recipe))
+    for key, value in tables.items():
+        if key not in TABLES or not isinstance(value, dict):
+            raise SettingsError(f"{recipe}: {key} must stand under one of {', '.join(f'[{t}]' for t in TABLES)}")
+    return tables.get(table, {})
+
+
+def recipe_settings(recipe: str | os.PathLike[str] | None, table: str, dataset: str) -> dict[str, Any]:
+    """Return the settings of `[table]`, overridden by those of `[table.dataset]`. The caller checks their names."""
+    if not recipe:
+        return {}
+    values = recipe_table(recipe, table)
+    by_dataset = {key: values.pop(key) for key in (dataset, *DATASET_TABLES) if isinstance(values.get(key), dict)}
+    settings = merge_settings(_underscored(values), _underscored(by_dataset.get(dataset, {})))
+    if "model" in settings:
+        settings["model"] = _locate_model(settings["model"], recipe_path(recipe).parent)
     return settings
+
+
+def merge_settings(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `layers` as one, the later over the earlier. A model's `options` are merged one by one."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            is_mergeable = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = {**merged[key], **value} if is_mergeable else value
+    return merged
+
+
+def _underscored(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _locate_model(model: Any, folder: Path) -> Any:
+    """Look for the file of a model such as `my_model.py:Net` beside the recipe first. A grid has a list of models."""
+    if isinstance(model, list):
+        return [_locate_model(each, folder) for each in model]
+    file = str(model).rpartition(":")[0]
+    return str(folder / model) if file.endswith(".py") and (folder / file).is_file() else model

@@ -14,7 +14,7 @@ from posecast.core.parts import take_part
 from posecast.core.settings import flag
 from posecast.pipeline.datasets import DATASETS
 from posecast.pipeline.preparation import prepare
-from posecast.recipes.reading import read_recipe, recipe_settings
+from posecast.recipes.reading import recipe_settings, recipe_table
 from posecast.train.settings import TrainSettings
 
 from .train import MACHINE, device
@@ -94,7 +94,7 @@ def read_sweep(recipe: str, dataset: str | None, out: Path | None) -> "tuple[Swe
     """The plan, and the folder for its runs."""
     from posecast.experiments.grid import Sweep
 
-    plan = Sweep.from_recipe(read_recipe(recipe), dataset)
+    plan = Sweep.from_recipe({table: recipe_table(recipe, table) for table in ("sweep", "grid")}, dataset)
     if plan.dataset not in tuple(DATASETS):
         raise click.UsageError(f"{recipe}: the dataset must be one of {', '.join(DATASETS)}")
     return replace(plan, shared=recipe_settings(recipe, "train", plan.dataset)), out or Path("runs", Path(recipe).stem)
