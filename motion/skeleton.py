@@ -12,6 +12,9 @@ from posecast.core.errors import PosecastError
 
 Scale = Mapping[str, Sequence[str]]
 
+# The names of roots that no tracker gives. Such a joint is the last of its skeleton, and is computed from the others.
+HIPS_MIDPOINT, MARKER_MEAN = "hips_midpoint", "marker_mean"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Skeleton:
@@ -60,11 +63,19 @@ class Skeleton:
 
     @property
     def bones(self) -> NDArray[np.intp]:
-        """(bones, 2): each joint that has a parent, and that parent."""
+        """Each joint that has a parent, with that parent, as (bones, 2)."""
         return np.array([pair for pair in enumerate(self.parents) if pair[1] >= 0], np.intp).reshape(-1, 2)
 
+    @property
+    def mirror_order(self) -> NDArray[np.intp]:
+        """The order of joints that swaps left and right."""
+        order = np.arange(len(self.joints))
+        for left, right in self.pairs:
+            order[[self.index(left), self.index(right)]] = self.index(right), self.index(left)
+        return order
+
     def bone_lengths(self, poses: NDArray[Any]) -> NDArray[Any]:
-        """(..., joints, 3) to (..., bones)."""
+        """Return the length of each bone, as (..., bones), in `poses` (..., joints, 3)."""
         joints, parents = self.bones.T
         return np.linalg.norm(poses[..., joints, :] - poses[..., parents, :], axis=-1)
 
@@ -76,11 +87,11 @@ class Skeleton:
         return poses
 
     def origin(self, poses: Any, frame: int) -> Any:
-        """What `centre` subtracts, as (windows, 1, 1, 3)."""
+        """Return what `centre` subtracts, as (windows, 1, 1, 3)."""
         return poses[:, None, None, frame, self.root_index]
 
     def keep(self, joints: Sequence[str], scales: Sequence[Scale] = ()) -> "Skeleton":
-        """Only `joints`, in their order, each hanging from its nearest kept ancestor."""
+        """Return the skeleton of only `joints`, in their order, each hanging from its nearest kept ancestor."""
         new_index = {self.index(joint): new for new, joint in enumerate(joints)} | {-1: -1}
         parents = []
         for joint in joints:
@@ -92,7 +103,7 @@ class Skeleton:
         return replace(self, joints=list(joints), parents=parents, pairs=pairs, scales=list(scales))
 
     def pooling(self) -> list[NDArray[np.float64]]:
-        """For each scale, the (coarse joints, joints) matrix that averages a full pose down to it."""
+        """Return, for each scale, the (coarse joints, joints) matrix that averages a full pose down to it."""
         matrices = []
         weights = dict(zip(self.joints, np.eye(len(self.joints)), strict=True))
         for scale in self.scales:

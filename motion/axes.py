@@ -1,0 +1,108 @@
+"""Which axis points up, and the rotations between such conventions."""
+
+import numpy as np
+
+from posecast.core.arrays import Array
+from posecast.core.errors import SettingsError
+
+from .landmarks import find_landmarks
+from .skeleton import Skeleton
+
+# For each up axis, the axes that become x, y and z when y is up. "-y" turns about z, so that a camera's depth stays.
+_AS_Y_UP = {
+    "x": ("-y", "x", "z"),
+    "y": ("x", "y", "z"),
+    "z": ("x", "z", "-y"),
+    "-x": ("y", "-x", "z"),
+    "-y": ("-x", "-y", "z"),
+    "-z": ("x", "-z", "y"),
+}
+UP_AXES = tuple(_AS_Y_UP)
+
+MAX_TILT_DEGREES = 40  # at 45, two axes are equally near
+MIN_UPRIGHT_SHARE = 0.6  # of the frames
+FLOOR_MM = (-100, 500)  # the heights of all joints of someone who lies on a floor at zero
+MAX_POSES = 2000  # that are looked at, evenly spread
+
+
+def check_up(up: str) -> str:
+    """Return `up` as one of `UP_AXES`, whatever its case and with no plus sign."""
+    if (name := str(up).strip().lower().removeprefix("+")) not in UP_AXES:
+        raise SettingsError(f"up must be one of {', '.join(UP_AXES)}, not {up!r}")
+    return name
+
+
+def axis_of(up: str) -> tuple[int, int]:
+    """Return the index of the coordinate that `up` names, and 1 or -1."""
+    name = check_up(up)
+    return "xyz".index(name[-1]), -1 if name.startswith("-") else 1
+
+
+def up_vector(up: str) -> Array:
+    """Return the unit vector that `up` names."""
+    axis, sign = axis_of(up)
+    return np.where(np.arange(3) == axis, float(sign), 0.0)
+
+
+def rotation(source: str, target: str) -> Array:
+    """Return the proper rotation (3, 3) that turns the up axis `source` into `target`."""
+    first, second = (np.stack([up_vector(axis) for axis in _AS_Y_UP[check_up(up)]]) for up in (source, target))
+    return np.asarray(second.T @ first)
+
+
+def rotate(poses: Array, source: str | None, target: str | None) -> Array:
+    """Turn `poses` (..., 3) from the up axis `source` to `target`. They stay as they are if either is unknown."""
+    if source is None or target is None or source == target:
+        return poses
+    return np.asarray(poses @ rotation(source, target).T.astype(np.result_type(poses, np.float32)))
+
+
+def find_up(poses: Array, skeleton: Skeleton, head: str | None = None, foot: str | None = None) -> str | None:
+    """Return the axis along which the body in `poses` (frames, joints, 3), in mm, stands, or None if that is unclear.
+
+    It is unclear under a camera tilted by about 45 degrees, and for someone who often bends over or lies on the
+    floor. `head` and `foot` are for a skeleton whose names do not tell them.
+    """
+    poses = poses[:: len(poses) // MAX_POSES + 1].astype(np.float64)
+    landmarks = find_landmarks(skeleton)
+
+    def first_found(named: str | None, *parts: str) -> Array:
+        """Return, for each frame, the middle of the first of these parts that is tracked in it."""
+        found = np.full((len(poses), 3), np.nan)
+        groups = [[joint for landmark, joint in landmarks.items() if landmark.endswith(part)] for part in parts]
+        for group in filter(None, [*groups, [named] if named else []]):
+            found = np.where(np.isnan(found), poses[:, [skeleton.index(joint) for joint in group]].mean(axis=1), found)
+        return found
+
+    body = first_found(head, "neck", "shoulder", "head") - first_found(foot, "ankle", "toe", "pelvis", "hip")
+    lengths = np.linalg.norm(body, axis=1, keepdims=True)
+    if not (usable := lengths[:, 0] > 0).any():
+        return None
+    directions = np.stack([up_vector(up) for up in UP_AXES])
+    upright = (body[usable] / lengths[usable]) @ directions.T > np.cos(np.radians(MAX_TILT_DEGREES))
+    up = UP_AXES[upright.sum(axis=0).argmax()]
+    if upright.mean(axis=0).max() < MIN_UPRIGHT_SHARE or _may_lie(poses[usable], up):
+        return None
+    return up
+
+
+def _may_lie(poses: Array, up: str) -> bool:
+    """Return whether the body rests on the floor of y-up or z-up axes, and does not stand on that of `up`."""
+    axis, sign = axis_of(up)
+    stands = abs(np.median(np.nanmin(sign * poses[..., axis], axis=1))) < 200
+    low, high = np.median(np.nanmin(poses, axis=1), axis=0), np.median(np.nanmax(poses, axis=1), axis=0)
+    flat = [other for other in (1, 2) if other != axis and FLOOR_MM[0] < low[other] < 150 and high[other] < FLOOR_MM[1]]
+    centred = bool((np.abs(poses).max(axis=2) == 0).any())  # root-relative poses have no floor
+    return bool(flat) and not stands and not centred
+
+
+def across_axis(poses: Array, skeleton: Skeleton, up: str | None = None) -> int | None:
+    """Return the level axis along which left and right joints are farthest apart, or None if there are no pairs."""
+    if not skeleton.pairs:
+        return None
+    poses = poses.reshape(-1, *poses.shape[-2:])
+    poses = poses[:: len(poses) // MAX_POSES + 1]
+    apart = np.nansum(np.abs(poses - poses[:, skeleton.mirror_order]), axis=(0, 1))
+    if up:
+        apart[axis_of(up)[0]] = -1
+    return int(apart.argmax())

@@ -1,0 +1,82 @@
+"""The 17 landmarks that human skeletons share, and which joint of a skeleton each one is."""
+
+from collections.abc import Sequence
+
+from .catalogue import closest_known
+from .names import joint_keys
+from .skeleton import HIPS_MIDPOINT, Skeleton
+
+SIDES = ("left", "right")
+ARM, LEG = ("shoulder", "elbow", "wrist"), ("hip", "knee", "ankle", "toe")
+# The neck is the base of the neck, between the shoulders.
+LANDMARKS = ("pelvis", "neck", "head", *(f"{side}_{part}" for limb in (ARM, LEG) for side in SIDES for part in limb))
+
+# The names that a landmark has in the skeletons that we know, the surest first. A bone's name stands for the joint at
+# which it starts. Each joint is taken once, in this order, so a name's meaning follows from the whole skeleton:
+# `shoulder` beside `arm` is the collarbone, and `foot` beside `ankle` is the toe.
+_CENTRAL_NAMES = {
+    "pelvis": "pelvis hips hip midhip hipcenter hipcentre centerhip spinebase root waist sacrum sacr",
+    "neck": "spineshoulder shouldercenter shouldercentre neckbase neck neck01 neck1 lowerneck necklower c7 thorax",
+    "head": "head nose headtop tophead",
+}
+_SIDED_NAMES = {
+    "elbow": "elbow forearm farm lowerarm lowarm loarm armlower radius forearmbend elb",
+    "shoulder": "upperarm uarm uparm armupper humerus arm shoulder shldr shldrbend sho acromion",
+    "wrist": "wrist hand wra",
+    "knee": "knee lowerleg lowleg loleg leglower shin calf shank tibia leg kne",
+    "hip": "upperleg upleg legupper thigh thighbend femur leg hip asis asi",
+    "ankle": "ankle foot ank",
+    "toe": "foot toebase ball footindex bigtoe toe toes toe0 forefoot",
+}
+
+
+def landmarks_of(joints: Sequence[str], parents: Sequence[int] | None = None) -> dict[str, int]:
+    """Return the index of each landmark that these joints have. `parents` is their tree, if one is known."""
+    free = {key: index for index, key in reversed(list(enumerate(joint_keys(joints))))}
+    known = closest_known(joints)
+    found = {name: free.pop(key) for name, key in (known.landmarks if known else {}).items() if key in free}
+    if HIPS_MIDPOINT in joints:
+        found["pelvis"] = joints.index(HIPS_MIDPOINT)
+    wanted = {landmark: names.split() for landmark, names in _CENTRAL_NAMES.items()}
+    for side in SIDES:
+        wanted |= {f"{side}_{part}": [f"{side}_{n}" for n in names.split()] for part, names in _SIDED_NAMES.items()}
+    for landmark, keys in wanted.items():
+        if landmark not in found and (key := next((key for key in keys if key in free), None)):
+            found[landmark] = free.pop(key)
+    if parents:
+        _follow_tree(found, joint_keys(joints), parents)
+    return {landmark: found[landmark] for landmark in LANDMARKS if landmark in found}
+
+
+def _follow_tree(found: dict[str, int], keys: Sequence[str], parents: Sequence[int]) -> None:
+    """Add the landmarks that the names did not give, where a limb leads up from one that they did."""
+
+    def above(joint: int) -> int:
+        parent = parents[joint]
+        while parent >= 0 and any(word in keys[parent] for word in ("twist", "roll")):
+            parent = parents[parent]
+        return parent
+
+    for side in SIDES:
+        for lower, upper in [("wrist", "elbow"), ("elbow", "shoulder"), ("ankle", "knee"), ("knee", "hip")]:
+            if f"{side}_{lower}" in found and f"{side}_{upper}" not in found:
+                parent = above(found[f"{side}_{lower}"])
+                if parent >= 0 and parent not in found.values() and keys[parent].startswith(f"{side}_"):
+                    found[f"{side}_{upper}"] = parent
+    fork = found.get("left_hip", -1)
+    while fork >= 0 and keys[fork].startswith("left_"):
+        fork = parents[fork]
+    if fork >= 0 and fork not in found.values():
+        found.setdefault("pelvis", fork)
+
+
+def find_landmarks(skeleton: Skeleton) -> dict[str, str]:
+    """Return the joint that each landmark is, for those of `LANDMARKS` that `skeleton` has."""
+    return {landmark: skeleton.joints[at] for landmark, at in landmarks_of(skeleton.joints, skeleton.parents).items()}
+
+
+def head_and_foot(skeleton: Skeleton) -> tuple[str | None, str | None]:
+    """Return the joints between which the height rule measures a body."""
+    landmarks = find_landmarks(skeleton)
+    feet = [landmarks[name] for name in ("left_toe", "left_ankle", "right_toe", "right_ankle") if name in landmarks]
+    return landmarks.get("head"), feet[0] if feet else None
