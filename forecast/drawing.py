@@ -25,7 +25,10 @@ def write_forecasts(run: Run, made: Forecasts, folder: Path, name: str) -> list[
         np.savez(file, frame=made.frames, future=made.futures, joints=run.skeleton.joints, fps=run.fps, **more)
     frame, future = made.frames[middle := len(made.frames) // 2], made.futures[middle]
     truth = made.positions[frame + 1 - run.observed : frame + 1 + len(future)]
-    write_atomically(paths[1], animate(run, truth, run.observed, future, f"{name}, from frame {frame}"))
+    title = f"{name}, from frame {frame}"
+    write_atomically(
+        paths[1], animate(truth, run.observed, future, skeleton=run.skeleton, fps=run.fps, up=None, title=title)
+    )
     if not (made.video and made.dataset.project):
         return paths[:2]
     from posecast.pipeline.vision.writing import video_bytes
