@@ -1,41 +1,45 @@
-"""From the `filter` stage's verdicts on frames and steps to verdicts on windows."""
+"""Why a window is dropped, from the reasons that the `filter` stage stored for its frames and steps."""
 
 import numpy as np
 
-from posecast.cache.window_settings import WindowSettings
 from posecast.core.arrays import Array, Arrays
 
-# A verdict is an index into this list; a window is dropped under the first reason that applies.
-VERDICTS = ("kept", "missing joint", "too short", "too far from root", "jump", "unlabelled")
-KEPT, MISSING, SHORT, FAR, JUMP, UNLABELLED = range(len(VERDICTS))
-JUDGED_FROM = ("frame_verdict", "step_verdict", "action")
+from .window_settings import WindowSettings
+
+# A stored reason is an index into this list. A window is dropped under the first one that applies.
+DROP_REASONS = ("kept", "missing joint", "too short", "too far from root", "jump", "unlabelled", "interpolated")
+KEPT, MISSING, SHORT, FAR, JUMP, UNLABELLED, LOOKS_AHEAD = range(len(DROP_REASONS))
+LAST_FRAME_REASONS = (UNLABELLED, LOOKS_AHEAD)  # these count only at the last observed frame
+FILTER_ARRAYS = ("frame_verdict", "step_verdict", "action")
 
 
-def judge_windows(filtered: Arrays, window: WindowSettings) -> Array:
-    """The verdict on each window of a clip. Window `i` starts at frame `i`."""
-    return judge_spans(filtered, window.observed, window.observed + window.future)
+def window_reasons(filtered: Arrays, window: WindowSettings) -> Array:
+    """Return the reason for each window of a clip. Window `i` starts at frame `i`."""
+    return span_reasons(filtered, window.observed, window.length)
 
 
-def judge_spans(filtered: Arrays, observed: int, length: int) -> Array:
+def span_reasons(filtered: Arrays, observed: int, length: int) -> Array:
+    """Return the reason for each run of `length` frames, of which the first `observed` are observed."""
     if "frame_verdict" not in filtered:  # a dataset with no filter stage keeps every window
         return np.zeros(max(len(filtered["action"]) - length + 1, 0), np.uint8)
     frames, steps = filtered["frame_verdict"], filtered["step_verdict"]
     count = max(len(frames) - length + 1, 0)
-    verdicts = np.zeros(count, np.uint8)
+    reasons = np.zeros(count, np.uint8)
     if count and (frames.any() or steps.any()):
-        verdicts[frames[observed - 1 :][:count] == UNLABELLED] = UNLABELLED
+        for reason in LAST_FRAME_REASONS:
+            reasons[frames[observed - 1 :][:count] == reason] = reason
         # Step t leads from frame t - 1 to frame t, so the step into a window's first frame is not in it.
-        verdicts[_any_within(steps[1:] == JUMP, length - 1)] = JUMP
+        reasons[_any_within(steps[1:] == JUMP, length - 1)] = JUMP
         for reason in (FAR, SHORT, MISSING):
-            verdicts[_any_within(frames == reason, length)] = reason
-    return verdicts
+            reasons[_any_within(frames == reason, length)] = reason
+    return reasons
 
 
-def last_observed_frames(verdicts: Array, window: WindowSettings) -> Array:
-    """The frame that ends the observation, for each kept window."""
-    return np.flatnonzero(verdicts == KEPT) + (window.observed - 1)
+def last_observed_frames(reasons: Array, window: WindowSettings) -> Array:
+    """Return the frame that ends the observation, for each kept window."""
+    return np.flatnonzero(reasons == KEPT) + (window.observed - 1)
 
 
 def _any_within(marked: Array, length: int) -> Array:
     total = np.concatenate([[0], np.cumsum(marked)])
-    return total[length:] > total[:-length]
+    return total[length:] > total[: len(total) - length]

@@ -1,7 +1,7 @@
 """One array that lies in many shards, read through memory maps."""
 
 import mmap
-import resource
+import os
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -15,11 +15,12 @@ from posecast.core.errors import PosecastError
 from .shard import Place, file_identity
 
 # Each map holds a file descriptor. Of the usual 1024, this share keeps a few hundred shards mapped.
-MAX_MAPS = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 8, 4096)
+_OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1  # Windows states no limit
+MAX_MAPS = min(_OPEN_FILES * 3 // 8, 4096) if _OPEN_FILES > 0 else 4096
 
 
 class Rows:
-    """The arrays at `places`, end to end. Holds no open file, so it survives fork and pickle."""
+    """The arrays at `places`, end to end. It holds no open file, so it survives fork and pickle."""
 
     def __init__(self, places: Sequence[Place]) -> None:
         self.places = list(places)
@@ -29,7 +30,7 @@ class Rows:
         self.nbytes = int(np.prod(self.shape)) * self.dtype.itemsize
 
     def take(self, rows: Array, count: int = 1, offsets: Array | None = None) -> Array:
-        """(len(rows), count, ...): the rows from each of `rows` on, or those at its `offsets`, in the same shard."""
+        """Return (len(rows), count, ...): the rows from each of `rows` on, or at its `offsets`, within its shard."""
         taken = np.empty((len(rows), count, *self.shape[1:]), self.dtype)
         order, end = rows.argsort(), 0  # shard by shard, so that none is mapped twice
         for number, row in zip(order.tolist(), rows[order].tolist(), strict=True):
@@ -40,8 +41,13 @@ class Rows:
             taken[number] = mapped[slice(first, first + count) if offsets is None else first + offsets[number]]
         return taken
 
+    def span(self, row: int, count: int) -> Array:
+        """Return a read-only view of `count` rows from `row` on, which must lie in one shard."""
+        shard = bisect(self.starts, row) - 1
+        return _map(self.places[shard])[row - self.starts[shard] :][:count]
+
     def pieces(self) -> Iterator[tuple[int, Array]]:
-        """Each shard's first row, and a copy of its rows."""
+        """Yield each shard's first row, and a copy of its rows."""
         for place, start in zip(self.places, self.starts, strict=False):
             yield start, _map.__wrapped__(place).copy()
 

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
     import h5py
 
 FORMAT = 1
+FIRST_VERSION = "1"  # of a stage's method; shards that state no version have it
 
 State = Literal["ok", "damaged", "gone", "waiting"]
 
-_TEXT_COLUMNS = ("inputs", "sources", "state", "problem")
+_TEXT_COLUMNS = ("inputs", "sources", "state", "problem", "version")
 _INDEX = np.dtype([("start", "<i8"), ("stop", "<i8"), ("crc32", "<u4")])
 _ABSENT = (-1, -1, 0)
 _HELD = "held_"
@@ -42,6 +43,7 @@ class Record:
     sources: str = ""  # names and fingerprints of the raw files among that
     state: State = "ok"
     problem: str = ""
+    version: str = FIRST_VERSION  # of the method that made the arrays
     arrays: Arrays = field(default_factory=dict)
     held: Arrays = field(default_factory=dict)
     checksums: dict[str, int] = field(default_factory=dict)  # of all arrays, also those not loaded
@@ -52,6 +54,7 @@ class Header:
     inputs: str  # hash of everything that the shard was computed from
     digest: str  # hash of its tables, and so of its contents
     problems: int  # clips that are damaged or gone
+    version: str = FIRST_VERSION  # that of all its clips, or "mixed"
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,9 @@ def file_identity(descriptor: int) -> tuple[int, ...]:
     return stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
-def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapping[str, Record]) -> None:
+def write_shard(
+    path: Path, inputs: str, about: Mapping[str, Any], records: Mapping[str, Record], version: str = FIRST_VERSION
+) -> None:
     """Store `records`, unless the file holds just these already."""
     import h5py
 
@@ -88,7 +93,9 @@ def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapp
     names = sorted({name for arrays in clips for name in arrays})
     for name in names:
         tables[f"index/{name}"] = _index_table([arrays.get(name) for arrays in clips])
-    header = Header(inputs, _digest(tables), sum(bool(record.problem) for record in records.values()))
+    problems = sum(bool(record.problem) for record in records.values())
+    is_current = all(record.version == version for record in records.values() if record.state == "ok")
+    header = Header(inputs, _digest(tables), problems, version if is_current else "mixed")
     if read_header(path) == header:
         return
     # Built in memory because HDF5 copes badly with a write that fails. Layout 1.10 checksums its metadata.
@@ -96,7 +103,8 @@ def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapp
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         file.attrs["format"] = FORMAT
         file.attrs["problems"] = header.problems
-        for key, text in {"inputs": inputs, "digest": header.digest, "about": json.dumps(about)}.items():
+        texts = {"inputs": inputs, "digest": header.digest, "version": header.version, "about": json.dumps(about)}
+        for key, text in texts.items():
             file.attrs[key] = np.bytes_(text)
         for name, table in tables.items():
             file[name] = table
@@ -108,7 +116,7 @@ def write_shard(path: Path, inputs: str, about: Mapping[str, Any], records: Mapp
 
 
 def read_header(path: Path) -> Header | None:
-    """None if the shard is absent, unreadable or known to be damaged."""
+    """Return None if the shard is absent, unreadable or known to be damaged."""
     if not path.exists() or _damage_mark(path).exists():
         return None
     try:
@@ -129,9 +137,10 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
         tables = {key: file[key][()] for key in ["clips", *(f"index/{name}" for name in names)]}
         if _digest(tables) != header.digest:
             raise ValueError("its tables have a wrong checksum")
+        columns = tables["clips"].dtype.names[1:]
         records = {
-            _text(row["name"]): Record(**{column: _text(row[column]) for column in _TEXT_COLUMNS})
-            for row in tables["clips"]
+            _text(name): Record(**dict(zip(columns, map(_text, row), strict=True)))
+            for name, *row in tables["clips"].tolist()
         }
         shard = Shard(header, json.loads(file.attrs["about"]), records, {}, {})
         wrong = set()
@@ -160,7 +169,7 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
 
 @contextmanager
 def _open(path: Path) -> "Iterator[tuple[h5py.File, tuple[int, ...]]]":
-    """A shard and its `file_identity`. Whatever is wrong inside it is damage, marked for the next run to rebuild."""
+    """Yield a shard and its `file_identity`. Any fault inside it is damage, marked for the next run to rebuild."""
     import h5py  # here, as it would be a fifth of the time of `posecast --help`
 
     try:
@@ -182,7 +191,9 @@ def _damage_mark(path: Path) -> Path:
 
 
 def _header(file: "h5py.File") -> Header:
-    return Header(_text(file.attrs["inputs"]), _text(file.attrs["digest"]), int(file.attrs["problems"]))
+    stored = file.attrs
+    version = _text(stored["version"]) if "version" in stored else FIRST_VERSION
+    return Header(_text(stored["inputs"]), _text(stored["digest"]), int(stored["problems"]), version)
 
 
 def _text(stored: bytes) -> Any:

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.window_settings import WindowSettings
 from posecast.core.errors import DamagedShardError
 
-from .drop_reasons import JUDGED_FROM, VERDICTS, judge_windows, last_observed_frames
-from .manifest import SPLITS, Copy, Manifest
-from .shard import Header, Record, read_shard
+from .drop_reasons import DROP_REASONS, FILTER_ARRAYS, LOOKS_AHEAD, last_observed_frames, window_reasons
+from .manifest import SPLITS, Manifest
+from .missing import list_problems
+from .shard import Record, read_shard
+from .window_settings import WindowSettings
+from .windows import frames_in_split
 
 
 def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
-    """The JSON of `posecast status`. Counts cover finished shards. `verify` checks every stored byte."""
+    """Return the JSON of `posecast status`. Counts cover finished shards. `verify` checks every stored byte."""
     damaged = _verify(manifest) if verify else []
     done = manifest.finished(manifest.stages)
 
@@ -36,21 +38,25 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
         return shard.records
 
     window = WindowSettings.pick(manifest.settings)
-    clips, verdicts = Counter[str](), np.zeros(len(VERDICTS), int)
+    clips, dropped = Counter[str](), np.zeros(len(DROP_REASONS), int)
     windows, with_features = dict.fromkeys(SPLITS, 0), dict.fromkeys(SPLITS, 0)
     for shard in manifest.members():
         for stage in ("parse", "crop"):
             records(stage, shard, {"tally"})
         encoded = records("features", shard, {"frame"})
-        for clip, record in records(manifest.judge, shard, JUDGED_FROM).items():
-            judged = judge_windows(record.arrays, window)
-            frames = last_observed_frames(judged, window)
-            verdicts += np.bincount(judged, minlength=len(VERDICTS))
-            clips["used" if len(frames) else "all_dropped" if len(judged) else "too_short"] += 1
-            split = manifest.clips[clip]["split"]
-            windows[split] += len(frames)
-            if clip in encoded:
-                with_features[split] += int(np.isin(frames, encoded[clip].arrays.get("frame", ())).sum())
+        for clip, record in records(manifest.window_stage, shard, FILTER_ARRAYS).items():
+            if clip in manifest.copies:
+                continue
+            reasons = window_reasons(record.arrays, window)
+            kept = last_observed_frames(reasons, window)
+            dropped += np.bincount(reasons, minlength=len(DROP_REASONS))
+            clips["used" if len(kept) else "all_dropped" if len(reasons) else "too_short"] += 1
+            length = len(next(iter(record.arrays.values())))
+            for split in SPLITS:
+                frames = frames_in_split(kept, length, manifest.clips[clip]["split"], split, window)
+                windows[split] += len(frames)
+                if clip in encoded and len(frames):
+                    with_features[split] += int(np.isin(frames, encoded[clip].arrays.get("frame", ())).sum())
 
     problems = list_problems(manifest, done)
     usable = manifest.usable()
@@ -70,7 +76,8 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
             "failed": len({problem["clip"] for problem in failed}),
             "excluded": excluded,
             "unreadable": unreadable,
-            "pending": max(len(usable) - unreadable - clips.total(), 0),
+            "copies": len(manifest.copies),
+            "pending": max(len(usable) - unreadable - len(manifest.copies) - clips.total(), 0),
             **{fate: clips[fate] for fate in ("too_short", "all_dropped", "used")},
             "without_video": sum("video" not in clip["files"] for clip in usable.values()),
         },
@@ -78,55 +85,23 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
         "ignored_files": manifest.ignored_files,
         "windows": windows,
         "windows_with_features": with_features,
-        "windows_dropped": dict(zip(VERDICTS[1:], verdicts[1:].tolist(), strict=True)),
+        "windows_dropped": {
+            DROP_REASONS[code]: count
+            for code, count in enumerate(dropped.tolist())
+            if code and (count or code != LOOKS_AHEAD)  # which few datasets can have
+        },
         "tallies": dict(tallies),
         "problems": problems,
+        "copies": manifest.copies,
         "withdrawn": list(manifest.withdrawn.values()),
         "damaged_shards": damaged,
+        "outdated_shards": sum(
+            header.version != manifest.stages[stage].get("version", header.version)
+            for stage, headers in done.items()
+            for header in headers.values()
+        ),
         "notes": manifest.notes,
     }
-
-
-def conflict_message(copies: list[Any]) -> str:
-    places = " and ".join(str(Copy(*copy)) for copy in copies)
-    return f"{places} are one clip but differ: remove the wrong one"
-
-
-def list_problems(manifest: Manifest, done: dict[str, dict[str, Header]]) -> list[dict[str, Any]]:
-    """Unreadable sources, copies that differ, and the clips that failed in the shards of `done`."""
-    found: dict[str, tuple[str, str | None, str]] = {}
-    for source in manifest.sources.values():
-        if source["problem"]:
-            found[source["problem"]] = ("scan", None, "damaged")
-    for name, clip in manifest.clips.items():
-        for file in clip["files"].values():
-            if file["conflict"] and clip["shard"] is not None:
-                found[conflict_message(file["copies"])] = ("scan", name, "damaged")
-    for stage, headers in done.items():
-        for shard in (shard for shard, header in headers.items() if header.problems):
-            for name, record in read_shard(manifest.path(stage, shard), ()).records.items():
-                if record.problem:
-                    found[record.problem] = (stage, name, record.state)
-    if manifest.description:
-        found |= _twins(manifest, done.get("parse", {}))
-    return [
-        {"stage": stage, "clip": clip, "state": state, "message": message}
-        for message, (stage, clip, state) in found.items()
-    ]
-
-
-def _twins(manifest: Manifest, shards: Collection[str]) -> dict[str, tuple[str, str | None, str]]:
-    """A user's recording under two names, as renaming one leaves it. It could be in two splits at once."""
-    first: dict[tuple[int, int], str] = {}
-    twins: dict[str, tuple[str, str | None, str]] = {}
-    for shard in shards:
-        for name, record in read_shard(manifest.path("parse", shard), {"frame"}).records.items():
-            if record.arrays:
-                other = first.setdefault((record.checksums["positions"], len(record.arrays["frame"])), name)
-                if other != name:
-                    message = f"{other} and {name} are the same recording: exclude one in clips.toml"
-                    twins[message] = ("scan", name, "damaged")
-    return twins
 
 
 def _verify(manifest: Manifest) -> list[str]:

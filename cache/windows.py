@@ -1,39 +1,57 @@
 """Windows of poses, derived from the stored frames when they are read."""
 
+import copy
 import operator
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from posecast.cache.window_settings import WindowSettings
 from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.hashing import checksum, fingerprint
 
-from .drop_reasons import JUDGED_FROM, judge_windows, last_observed_frames
-from .manifest import DEFAULT_NAME, SPLITS, Manifest
+from .drop_reasons import FILTER_ARRAYS, last_observed_frames, window_reasons
+from .manifest import BY_TIME, DEFAULT_NAME, SPLITS, TIME_SHARES, Manifest
+from .missing import find_missing
+from .provenance import Provenance, signature
 from .rows import Rows
 from .shard import Place, Shard, read_shard
+from .window_settings import WindowSettings
+
+MIN_PERFORMANCES, STRETCHES = 10, 20  # with fewer performances, `samples` cuts the split into about so many stretches
 
 _INDEX = np.dtype([("clip", "i4"), ("frame", "i4"), ("action", "i4"), ("row", "i8"), ("feature_row", "i8")])
+
+
+class _Recording(NamedTuple):
+    """What `Windows` keeps of a clip, so that it need not keep the manifest."""
+
+    first_row: int
+    frames: int
+    file_key: int
+    subject: str
+    performance: str
+    is_split_by_time: bool
 
 
 class Windows:
     """The windows of one split, in millimetres, centred on the root joint of the last observed frame.
 
-    Works as a torch Dataset. An item is a dict: `observed` (observed, joints, 3), `future`
+    It works as a torch Dataset. An item is a dict: `observed` (observed, joints, 3), `future`
     (future, joints, 3), the names `clip` and `action`, and `frame`, the source frame number of the last
     observed pose. `with_features` keeps only windows that have an image vector and adds it as `features`.
     `observed` and `future` default to the preparation's. `partial` reads the finished shards of an
     unfinished stage. Checksums are verified here, once. `batch` is the fastest way to read many.
+
+    `skeleton`, `fps` and `up` describe the poses, and `missing` counts the clips that the preparation lacks.
     """
 
     def __init__(
         self,
-        cache: str | os.PathLike[str],
+        cache: str | os.PathLike[str] | Manifest,
         dataset: str,
         split: str = "train",
         *,
@@ -43,33 +61,7 @@ class Windows:
         with_features: bool = False,
         partial: bool = False,
     ) -> None:
-        self._open(Manifest.open(cache, dataset, name), split, observed, future, with_features, partial)
-
-    @classmethod
-    def of(
-        cls,
-        manifest: Manifest,
-        split: str,
-        *,
-        observed: int | None = None,
-        future: int | None = None,
-        with_features: bool = False,
-        partial: bool = False,
-    ) -> Self:
-        """From a manifest that is open already; that of a whole dataset takes a second to read."""
-        windows = cls.__new__(cls)
-        windows._open(manifest, split, observed, future, with_features, partial)
-        return windows
-
-    def _open(
-        self,
-        manifest: Manifest,
-        split: str,
-        observed: int | None,
-        future: int | None,
-        with_features: bool,
-        partial: bool,
-    ) -> None:
+        manifest = cache if isinstance(cache, Manifest) else Manifest.open(cache, dataset, name)
         if split not in SPLITS:
             raise SettingsError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
         self.window = WindowSettings(
@@ -77,11 +69,20 @@ class Windows:
             future=manifest.settings["future"] if future is None else operator.index(future),
         )
         self.folder, self.dataset, self.split = manifest.folder, manifest.dataset, split
-        self.skeleton, self.fps, self.actions = manifest.skeleton, manifest.fps, manifest.actions
-        self.with_features, self.scoring = with_features, manifest.scoring
+        self.skeleton, self.fps, self.up, self.actions = manifest.skeleton, manifest.fps, manifest.up, manifest.actions
+        self.with_features, self.scoring, self.traits = with_features, manifest.scoring, manifest.traits
         self.encoder: dict[str, Any] | None = None  # how the features were made
         self.clips: list[str] = []
-        self._index(manifest, partial)
+        self._recordings: list[_Recording] = []
+        stages = manifest.window_stages(with_features)
+        done = manifest.finished(stages)
+        self._index(manifest, manifest.readable_shards(stages, partial, done))
+        self.missing = find_missing(manifest, with_features, done)
+
+    @classmethod
+    def of(cls, manifest: Manifest, split: str, **options: Any) -> Self:
+        """Read windows through a manifest that is open already; that of a whole dataset takes a second to open."""
+        return cls(manifest, manifest.dataset, split, **options)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -90,14 +91,14 @@ class Windows:
         return self.__getitems__([operator.index(number)])[0]
 
     def __getitems__(self, numbers: list[int]) -> list[dict[str, Any]]:
-        """Many items in one read; torch's DataLoader calls this for each batch."""
+        """Return many items from one read. torch's DataLoader calls this for each batch."""
         batch = self.batch(numbers)
         return [dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True)]
 
     def batch(self, numbers: Sequence[int]) -> dict[str, Any]:
-        """The items `numbers` in one dict: their arrays stacked, the rest in lists."""
+        """Return the items `numbers` in one dict: their arrays stacked, the rest in lists."""
         index, observed = self.index.take(numbers), self.window.observed
-        poses = self.skeleton.centre(self.positions.take(index["row"], observed + self.window.future), observed - 1)
+        poses = self.skeleton.centre(self.positions.take(index["row"], self.window.length), observed - 1)
         batch = {
             "observed": poses[:, :observed],
             "future": poses[:, observed:],
@@ -117,14 +118,71 @@ class Windows:
                 "`posecast status` shows where the clips and windows went"
             )
 
-    def _index(self, manifest: Manifest, partial: bool) -> None:
+    def subset(self, keep: Array) -> Self:
+        """Return only the windows for which the mask `keep` is true."""
+        if keep.all():
+            return self
+        subset = copy.copy(self)
+        subset.index = self.index[keep]
+        clips, subset.index["clip"] = np.unique(subset.index["clip"], return_inverse=True)
+        subset.clips, subset._recordings = [self.clips[c] for c in clips], [self._recordings[c] for c in clips]
+        subset.fingerprint = fingerprint(self.fingerprint, checksum(keep))
+        return subset
+
+    def subjects(self) -> Array:
+        """Return a number for each window's subject, from 0."""
+        return self._numbered([recording.subject for recording in self._recordings])
+
+    def samples(self) -> Array:
+        """Return a number for each window's independent sample, from 0.
+
+        A sample is a performance, with all its camera views. Where those are few, long ones are cut into stretches.
+        """
+        performances = self._numbered([recording.performance for recording in self._recordings])
+        if not len(self) or performances.max() + 1 >= MIN_PERFORMANCES:
+            return performances
+        is_split_by_time = any(recording.is_split_by_time for recording in self._recordings)
+        length = max(len(self) // STRETCHES, self.window.length * (1 if is_split_by_time else 3))
+        stretches = (self.index["frame"] - self.index["frame"].min()) // length
+        return np.unique(performances * (stretches.max() + 1) + stretches, return_inverse=True)[1]
+
+    def provenance(self) -> Provenance:
+        """Return the recordings that these windows come from. One that is split by time counts only in part."""
+        return Provenance(
+            (
+                recording.file_key,
+                recording.frames,
+                signature(self.positions.span(recording.first_row, recording.frames)),
+                *(TIME_SHARES[self.split] if recording.is_split_by_time else (0, 1)),
+            )
+            for recording in self._recordings
+        )
+
+    def overlap(self, other: Provenance) -> Array:
+        """Return a mask of the windows that share a frame with the recordings, or the stretches, of `other`."""
+        shared = np.zeros(len(self), bool)
+        bounds = self.index["clip"].searchsorted(np.arange(len(self.clips) + 1))
+        for clip, match in self.provenance().matches(other) if other else ():
+            rows, frames = slice(bounds[clip], bounds[clip + 1]), self._recordings[clip].frames
+            start, stop = (round(float(other.stretches[end][match]) * frames) for end in ("start", "stop"))
+            first = self.index["frame"][rows] - (self.window.observed - 1)
+            shared[rows] |= (first < stop) & (first + self.window.length > start)
+        return shared
+
+    def _numbered(self, names: list[str]) -> Array:
+        return np.unique(names, return_inverse=True)[1][self.index["clip"]]
+
+    def _index(self, manifest: Manifest, shards: list[str]) -> None:
         """List the windows, and the rows of `positions` and `features` at which each starts."""
-        parts, contents = [np.empty(0, _INDEX)], []
+        parts, contents, members = [np.empty(0, _INDEX)], [], manifest.members()
         positions: list[Place] = []
         features: list[Place] = []
         position_rows = feature_rows = 0
-        for shard, clips in self._shards(manifest, partial).items():
-            filtered = read_shard(manifest.path(manifest.judge, shard), JUDGED_FROM)
+        for shard in shards:
+            splits = {clip: manifest.clips[clip]["split"] for clip in members[shard] if clip not in manifest.copies}
+            if not (clips := [clip for clip, split in splits.items() if split in (self.split, BY_TIME)]):
+                continue
+            filtered = read_shard(manifest.path(manifest.window_stage, shard), FILTER_ARRAYS)
             joints = read_shard(manifest.path("joints", shard), {"positions", "action"})
             encoded = self._read_features(manifest, shard) if self.with_features else None
             before = len(self.clips)
@@ -132,8 +190,9 @@ class Windows:
                 if clip not in joints.records or clip not in filtered.records:
                     continue
                 record = joints.records[clip]
-                verdicts = judge_windows(filtered.records[clip].arrays, self.window)
-                frames = last_observed_frames(verdicts, self.window)
+                length = len(record.arrays["action"])
+                frames = last_observed_frames(window_reasons(filtered.records[clip].arrays, self.window), self.window)
+                frames = frames_in_split(frames, length, splits[clip], self.split, self.window)
                 if encoded:
                     if clip not in encoded.starts.get("frame", ()):
                         continue
@@ -150,12 +209,16 @@ class Windows:
                 content = [clip, record.checksums["positions"], checksum(frames.astype("<i4"))]
                 if encoded:
                     part["feature_row"] = feature_rows + encoded.starts["features"][clip] + found
-                    # Not the vectors' own bits, which differ between devices.
+                    # The vectors' own bits differ between devices, so what they were made from is hashed.
                     boxes = encoded.records[clip].arrays["box"][found]
                     content += [encoded.records[clip].sources, checksum(boxes)]
                 parts.append(part)
                 contents.append(content)
                 self.clips.append(clip)
+                names = manifest.subject(clip), manifest.performance(clip)
+                self._recordings.append(
+                    _Recording(first_row, length, manifest.file_key(clip), *names, splits[clip] == BY_TIME)
+                )
             if len(self.clips) > before:
                 positions.append(joints.places["positions"])
                 position_rows += positions[-1].shape[0]
@@ -165,15 +228,6 @@ class Windows:
         self.index: Array = np.concatenate(parts)
         self.positions, self.features = Rows(positions), Rows(features)
         self.fingerprint = fingerprint(vars(self.window), asdict(self.skeleton), self.fps, self.encoder, contents)
-
-    def _shards(self, manifest: Manifest, partial: bool) -> dict[str, list[str]]:
-        """The shards to read, with their clips of this split."""
-        members = manifest.members()
-        shards = {
-            shard: [clip for clip in members[shard] if manifest.clips[clip]["split"] == self.split]
-            for shard in manifest.readable_shards(manifest.window_stages(self.with_features), partial)
-        }
-        return {shard: clips for shard, clips in shards.items() if clips}
 
     def _read_features(self, manifest: Manifest, name: str) -> Shard:
         path = manifest.path("features", name)
@@ -188,3 +242,15 @@ class Windows:
                     raise PosecastError(f"{path} was encoded with other weights than the shards before it")
                 self.encoder = encoder
         return shard
+
+
+def frames_in_split(frames: Array, length: int, clip_split: str, split: str, window: WindowSettings) -> Array:
+    """Return those last observed `frames`, of a clip of `length` frames, whose windows belong to `split`.
+
+    Where a clip is split by time, one window's length is left out before its validation and test stretches.
+    """
+    if clip_split != BY_TIME:
+        return frames if clip_split == split else frames[:0]
+    start, stop = (round(share * length) for share in TIME_SHARES[split])
+    first = frames - (window.observed - 1)
+    return frames[(first >= (start + window.length if start else 0)) & (first + window.length <= stop)]

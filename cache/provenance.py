@@ -1,0 +1,88 @@
+"""Which recordings some windows come from, identified by content, so that no name or setting hides a repeat."""
+
+import base64
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+
+from posecast.core.arrays import Array
+
+PROJECTIONS = 4
+TOLERANCE_MM = 0.15  # passes the rounding of a file that is saved again with 4 decimals of a metre
+
+# `file` is the size and CRC of the raw file, or 0 if they are unknown. `frames` and `signature` describe the poses.
+# `start` and `stop` are shares of the recording's length, so that they hold at any frame rate.
+STRETCH = np.dtype(
+    [("file", "<u8"), ("frames", "<i4"), ("signature", "<f4", PROJECTIONS), ("start", "<f4"), ("stop", "<f4")]
+)
+
+
+class Provenance:
+    """A set of recordings, or of stretches of them. `a | b` is the union.
+
+    Two recordings are the same if their files have the same bytes, or their poses agree to about 0.1 mm.
+    """
+
+    def __init__(self, stretches: Iterable[tuple[Any, ...]] | Array = ()) -> None:
+        self.stretches = np.array(stretches if isinstance(stretches, np.ndarray) else list(stretches), STRETCH)
+
+    def __len__(self) -> int:
+        return len(self.stretches)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Provenance) and self._rows() == other._rows()
+
+    def __or__(self, other: "Provenance") -> "Provenance":
+        return Provenance(np.frombuffer(b"".join(sorted(self._rows() | other._rows())), STRETCH))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"stretches": base64.b64encode(self.stretches.tobytes()).decode()}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(np.frombuffer(base64.b64decode(stored["stretches"], validate=True), STRETCH))
+
+    def matches(self, other: "Provenance") -> Iterator[tuple[int, int]]:
+        """Yield each row of `self.stretches` with each row of `other.stretches` that is of the same recording."""
+        ours, theirs = self.stretches, other.stretches
+        for row, found in _near(ours["file"], theirs["file"], 0):
+            if ours["file"][row]:
+                yield from ((row, match) for match in found.tolist())
+        # Sorting by length and one projection leaves few candidates, however many recordings there are.
+        keys = [each["frames"] * 1e6 + each["signature"][:, 0].astype(float) for each in (ours, theirs)]
+        for row, found in _near(keys[0], keys[1], TOLERANCE_MM):
+            is_close = (np.abs(theirs["signature"][found] - ours["signature"][row]) <= TOLERANCE_MM).all(axis=1)
+            if ours["signature"][row].any():  # else nobody is in it
+                yield from ((row, match) for match in found[is_close].tolist())
+
+    def _rows(self) -> set[bytes]:
+        return set(self.stretches.view(f"V{STRETCH.itemsize}").tolist())
+
+
+def signature(positions: Array) -> Array:
+    """Return a few projections of a recording's (frames, joints, 3) millimetres.
+
+    Those of two recordings differ by about the root-mean-square difference of their poses. Which axis is up does
+    not matter.
+    """
+    frames, joints, _ = positions.shape
+    sizes = np.fmax(np.abs(positions), 0).reshape(frames, joints * 3)  # NaN becomes 0
+    by_frame = sizes @ _weights(joints, 1).repeat(3, axis=0)
+    return np.asarray((by_frame * _weights(frames, 2)).sum(axis=0))
+
+
+@lru_cache(maxsize=512)
+def _weights(count: int, salt: int) -> Array:
+    """Return (count, PROJECTIONS) weights that look random, from a formula, as a generator's stream may change."""
+    rates = np.sqrt(np.array([2.0, 3, 5, 7]) * 11**salt)
+    return np.sin(np.arange(1.0, count + 1)[:, None] ** 2 * rates) * np.sqrt(2 / max(count, 1))
+
+
+def _near(ours: Array, theirs: Array, tolerance: float) -> Iterator[tuple[int, Array]]:
+    """Yield each row of `ours` that has values of `theirs` within `tolerance`, with the rows of those."""
+    order = theirs.argsort()
+    first, last = theirs[order].searchsorted(ours - tolerance), theirs[order].searchsorted(ours + tolerance, "right")
+    for row in np.flatnonzero(last > first).tolist():
+        yield row, order[first[row] : last[row]]
