@@ -8,7 +8,7 @@ from pathlib import Path
 from posecast.core.files import TEMPORARY, is_stale, writing
 
 from .manifest import Manifest
-from .status import list_problems
+from .missing import list_problems
 
 
 @dataclass(frozen=True)

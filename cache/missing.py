@@ -55,7 +55,9 @@ def find_missing(manifest: Manifest, with_features: bool = False, done: Finished
         if clip not in manifest.copies
     }
     states |= {problem["clip"]: problem["state"] for problem in problems if problem["clip"]}
-    removed = {key.removesuffix(" skeleton"): why for key, why in manifest.withdrawn.items() if key.endswith("skeleton")}
+    removed = {
+        key.removesuffix(" skeleton"): why for key, why in manifest.withdrawn.items() if key.endswith("skeleton")
+    }
     removed = {clip: why for clip, why in removed.items() if manifest.clips[clip]["shard"] is not None}
     found = [*states.values(), *("damaged" for _ in removed)]
     return Missing(

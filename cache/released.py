@@ -38,5 +38,7 @@ def _find_up(folder: Path, stored: Mapping[str, Any]) -> str | None:
                 frames = np.concatenate(clips)
                 poses.append(frames[:: len(frames) // FRAMES_FOR_UP + 1])
     skeleton = Skeleton(**stored["skeleton"])
-    head, foot = (name if (name := stored["description"].get(key)) in skeleton.joints else None for key in ("head", "foot"))
+    head, foot = (
+        name if (name := stored["description"].get(key)) in skeleton.joints else None for key in ("head", "foot")
+    )
     return find_up(np.concatenate(poses), skeleton, head, foot) if poses else None

@@ -13,7 +13,7 @@ from .manifest import SPLITS, Manifest
 from .missing import list_problems
 from .shard import Record, read_shard
 from .window_settings import WindowSettings
-from .windows import frames_in_split
+from .windows import frames_in_splits
 
 
 def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
             clips["used" if len(kept) else "all_dropped" if len(reasons) else "too_short"] += 1
             length = len(next(iter(record.arrays.values())))
             for split in SPLITS:
-                frames = frames_in_split(kept, length, manifest.clips[clip]["split"], split, window)
+                frames = frames_in_splits(kept, length, manifest.clips[clip]["split"], [split], window)
                 windows[split] += len(frames)
                 if clip in encoded and len(frames):
                     with_features[split] += int(np.isin(frames, encoded[clip].arrays.get("frame", ())).sum())

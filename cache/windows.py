@@ -38,7 +38,7 @@ class _Recording(NamedTuple):
 
 
 class Windows:
-    """The windows of one split, in millimetres, centred on the root joint of the last observed frame.
+    """The windows of one split or several, in millimetres, centred on the root joint of the last observed frame.
 
     It works as a torch Dataset. An item is a dict: `observed` (observed, joints, 3), `future`
     (future, joints, 3), the names `clip` and `action`, and `frame`, the source frame number of the last
@@ -53,7 +53,7 @@ class Windows:
         self,
         cache: str | os.PathLike[str] | Manifest,
         dataset: str,
-        split: str = "train",
+        split: str | Sequence[str] = "train",
         *,
         name: str = DEFAULT_NAME,
         observed: int | None = None,
@@ -62,13 +62,15 @@ class Windows:
         partial: bool = False,
     ) -> None:
         manifest = cache if isinstance(cache, Manifest) else Manifest.open(cache, dataset, name)
-        if split not in SPLITS:
-            raise SettingsError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
+        asked = set(split.split("+") if isinstance(split, str) else split)
+        if not asked or not asked <= set(SPLITS):
+            raise SettingsError(f"split must be one or more of {', '.join(SPLITS)}, not {split!r}")
+        self.splits = [name for name in SPLITS if name in asked]
         self.window = WindowSettings(
             observed=manifest.settings["observed"] if observed is None else operator.index(observed),
             future=manifest.settings["future"] if future is None else operator.index(future),
         )
-        self.folder, self.dataset, self.split = manifest.folder, manifest.dataset, split
+        self.folder, self.dataset, self.split = manifest.folder, manifest.dataset, "+".join(self.splits)
         self.skeleton, self.fps, self.up, self.actions = manifest.skeleton, manifest.fps, manifest.up, manifest.actions
         self.with_features, self.scoring, self.traits = with_features, manifest.scoring, manifest.traits
         self.encoder: dict[str, Any] | None = None  # how the features were made
@@ -80,7 +82,7 @@ class Windows:
         self.missing = find_missing(manifest, with_features, done)
 
     @classmethod
-    def of(cls, manifest: Manifest, split: str, **options: Any) -> Self:
+    def of(cls, manifest: Manifest, split: str | Sequence[str], **options: Any) -> Self:
         """Read windows through a manifest that is open already; that of a whole dataset takes a second to open."""
         return cls(manifest, manifest.dataset, split, **options)
 
@@ -148,26 +150,31 @@ class Windows:
 
     def provenance(self) -> Provenance:
         """Return the recordings that these windows come from. One that is split by time counts only in part."""
+        stretches = [TIME_SHARES[split] for split in self.splits]
         return Provenance(
-            (
-                recording.file_key,
-                recording.frames,
-                signature(self.positions.span(recording.first_row, recording.frames)),
-                *(TIME_SHARES[self.split] if recording.is_split_by_time else (0, 1)),
-            )
+            (*self._identify(recording), *stretch)
             for recording in self._recordings
+            for stretch in (stretches if recording.is_split_by_time else [(0, 1)])
         )
 
     def overlap(self, other: Provenance) -> Array:
         """Return a mask of the windows that share a frame with the recordings, or the stretches, of `other`."""
         shared = np.zeros(len(self), bool)
         bounds = self.index["clip"].searchsorted(np.arange(len(self.clips) + 1))
-        for clip, match in self.provenance().matches(other) if other else ():
+        whole = Provenance((*self._identify(recording), 0, 1) for recording in self._recordings)
+        for clip, match in whole.matches(other):
             rows, frames = slice(bounds[clip], bounds[clip + 1]), self._recordings[clip].frames
             start, stop = (round(float(other.stretches[end][match]) * frames) for end in ("start", "stop"))
             first = self.index["frame"][rows] - (self.window.observed - 1)
             shared[rows] |= (first < stop) & (first + self.window.length > start)
         return shared
+
+    def _identify(self, recording: _Recording) -> tuple[int, int, Array]:
+        return (
+            recording.file_key,
+            recording.frames,
+            signature(self.positions.span(recording.first_row, recording.frames)),
+        )
 
     def _numbered(self, names: list[str]) -> Array:
         return np.unique(names, return_inverse=True)[1][self.index["clip"]]
@@ -180,7 +187,7 @@ class Windows:
         position_rows = feature_rows = 0
         for shard in shards:
             splits = {clip: manifest.clips[clip]["split"] for clip in members[shard] if clip not in manifest.copies}
-            if not (clips := [clip for clip, split in splits.items() if split in (self.split, BY_TIME)]):
+            if not (clips := [clip for clip, split in splits.items() if split in (*self.splits, BY_TIME)]):
                 continue
             filtered = read_shard(manifest.path(manifest.window_stage, shard), FILTER_ARRAYS)
             joints = read_shard(manifest.path("joints", shard), {"positions", "action"})
@@ -192,7 +199,7 @@ class Windows:
                 record = joints.records[clip]
                 length = len(record.arrays["action"])
                 frames = last_observed_frames(window_reasons(filtered.records[clip].arrays, self.window), self.window)
-                frames = frames_in_split(frames, length, splits[clip], self.split, self.window)
+                frames = frames_in_splits(frames, length, splits[clip], self.splits, self.window)
                 if encoded:
                     if clip not in encoded.starts.get("frame", ()):
                         continue
@@ -244,13 +251,17 @@ class Windows:
         return shard
 
 
-def frames_in_split(frames: Array, length: int, clip_split: str, split: str, window: WindowSettings) -> Array:
-    """Return those last observed `frames`, of a clip of `length` frames, whose windows belong to `split`.
+def frames_in_splits(
+    frames: Array, length: int, clip_split: str, splits: Sequence[str], window: WindowSettings
+) -> Array:
+    """Return those last observed `frames`, of a clip of `length` frames, whose windows belong to one of `splits`.
 
     Where a clip is split by time, one window's length is left out before its validation and test stretches.
     """
     if clip_split != BY_TIME:
-        return frames if clip_split == split else frames[:0]
-    start, stop = (round(share * length) for share in TIME_SHARES[split])
-    first = frames - (window.observed - 1)
-    return frames[(first >= (start + window.length if start else 0)) & (first + window.length <= stop)]
+        return frames if clip_split in splits else frames[:0]
+    first, inside = frames - (window.observed - 1), np.zeros(len(frames), bool)
+    for split in splits:
+        start, stop = (round(share * length) for share in TIME_SHARES[split])
+        inside |= (first >= (start + window.length if start else 0)) & (first + window.length <= stop)
+    return frames[inside]

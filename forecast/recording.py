@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from posecast.cache.drop_reasons import VERDICTS, judge_spans, last_observed_frames
+from posecast.cache.drop_reasons import DROP_REASONS, span_reasons, last_observed_frames
 from posecast.cache.window_settings import WindowSettings
 from posecast.core.arrays import Array, Arrays
 from posecast.core.devices import Machine
@@ -94,18 +94,18 @@ def _video_beside(path: Path) -> Path | None:
 
 def _usable_frames(made: dict[str, Arrays], observed: int, frame: int | None, path: Path) -> Array:
     window = WindowSettings(observed=observed, future=1)
-    verdicts = judge_spans(made.get("filter", made["parse"]), observed, observed)  # no future is needed
+    verdicts = span_reasons(made.get("filter", made["parse"]), observed, observed)  # no future is needed
     frames = last_observed_frames(verdicts, window)
     if frame is not None and frame not in frames:
         known = 0 <= frame - observed + 1 < len(verdicts)
         why = (
-            VERDICTS[verdicts[frame - observed + 1]]
+            DROP_REASONS[verdicts[frame - observed + 1]]
             if known
             else f"not from {observed - 1} to {len(verdicts) + observed - 2}"
         )
         raise SettingsError(f"no forecast starts at --frame {frame} of {path}: {why}")
     if not len(frames):
-        reasons = ", ".join(VERDICTS[verdict] for verdict in np.unique(verdicts)) or "too few frames"
+        reasons = ", ".join(DROP_REASONS[verdict] for verdict in np.unique(verdicts)) or "too few frames"
         raise PosecastError(f"{path} has no {observed} usable frames in a row: {reasons}")
     return frames if frame is None else np.array([frame])
 

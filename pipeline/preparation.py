@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from posecast.cache.manifest import DEFAULT_NAME, Manifest, StageEntry, preparation_folder
-from posecast.cache.status import list_problems
+from posecast.cache.missing import list_problems
 from posecast.cache.window_settings import WindowSettings
 from posecast.core.devices import Machine
 from posecast.core.errors import DamagedShardError, PosecastError, SettingsError
@@ -156,7 +156,13 @@ def plan(
         description = find_description(paths, description)
     dataset = load_dataset(dataset_name, description)
     facts: dict[str, Any] = {"skeleton": dataset.kept, "fps": dataset.fps, "actions": list(dataset.actions)}
-    facts |= {"scoring": dataset.scoring, "description": description, "raw": paths}
+    facts |= {
+        "up": dataset.up,
+        "scoring": dataset.scoring,
+        "traits": dataset.traits,
+        "description": description,
+        "raw": paths,
+    }
     manifest = replace(stored, **facts) if stored else Manifest(folder=folder, dataset=dataset_name, **facts)
     redescribed = bool(stored and stored.description != description)
     if stored and redescribed:

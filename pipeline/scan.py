@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from posecast.cache.manifest import ClipEntry, Copy, FileEntry, Manifest, SourceEntry
-from posecast.cache.status import list_problems
+from posecast.cache.missing import list_problems
 from posecast.core.hashing import fingerprint
 
 from .datasets import Dataset

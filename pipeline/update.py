@@ -62,7 +62,7 @@ def _update_record(
     previous = (old.arrays or old.held) if old and files and _same_main_file(old, record) else {}
     try:
         return replace(
-            record, arrays=stage.work(Clip(name, files, {k: r.arrays for k, r in earlier.items()}, previous))
+            record, arrays=stage.work(Clip(name, files, {k: r.arrays for k, r in earlier.items()}, previous, name))
         )
     except DamagedInputError as error:
         return replace(record, state="damaged", problem=str(error))

@@ -1,11 +1,11 @@
 """What the stages need to know about a dataset."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from posecast.cache.manifest import Scoring
+from posecast.cache.manifest import Scoring, Traits
 from posecast.core.arrays import Array, Arrays
 from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.sources.raw import RawFile
@@ -16,8 +16,8 @@ VIDEO_SUFFIX = r"\.(?:avi|mp4|mkv|mov|webm)"
 
 class Placement(NamedTuple):
     shard: str | None  # None leaves the clip out
-    split: str  # empty to have one dealt
-    subject: str
+    split: str  # empty to have one assigned
+    subject: str  # empty if it is unknown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,13 +27,23 @@ class Dataset:
     # From a file's path, and a way to read its first bytes, to (clip, role); None if it is no clip's.
     identify: Callable[[PurePosixPath, Callable[[], bytes]], tuple[str, str] | None]
     place: Callable[[str], Placement]  # from the clip's name alone
-    read: Callable[[RawFile], tuple[int, Arrays]]  # a skeleton file's frame count and sightings, as in `parse`
+    read: Callable[[RawFile], tuple[int, Arrays]]  # a skeleton file's frame count and bodies, as in `parse`
     label: Callable[[Clip, int], Arrays]  # the `action` of each of that many frames
     roles: tuple[str, ...] = ("skeleton",)  # the files that those two take
     reading: Mapping[str, Any] = field(default_factory=dict)  # what else decides the result of `read`
+    conversion: Mapping[str, Any] = field(default_factory=dict)  # likewise, but a change is redone in the same folder
+    version: int = 1  # raise it when `read` gives other results, and stored clips are read again
     tally: tuple[str, ...] = ()  # what the columns of the array `tally` from `label` count
     zero_is_missing: bool = True  # a joint at exactly (0, 0, 0)
-    seed: int = 0  # for dealing splits
+
+    # Clips
+    user_named: bool = False  # whether one name may be used for two recordings, and two names for one
+    naming: Any = None  # what decides `identify`; it may not change once clips are stored
+    excluded: Collection[str] = ()  # the clips that the user leaves out
+    splitting: Any = None  # what decides the splits of `place`; a change assigns all splits anew
+    split_schemes: Mapping[str, Callable[[str], str]] = field(default_factory=dict)  # for --splits: a clip's split
+    seed: int = 0  # for assigning the splits that `place` leaves open
+    joint_remedy: str = ""  # a sentence on how to leave a joint out
 
     # Bodies
     recorded: Skeleton
@@ -41,6 +51,7 @@ class Dataset:
     head: str | None = None
     foot: str | None = None
     fps: float
+    up: str | None = None  # the axis that points up, if that is known
     actions: Sequence[str]
     background: int | None = None  # the action of a frame that has no label
 
@@ -54,6 +65,7 @@ class Dataset:
     stages: tuple[str, ...] = ("parse", "select", "filter", "joints", "crop", "features")
     defaults: Mapping[str, Any] = field(default_factory=dict)  # settings
     scoring: Scoring = field(default_factory=Scoring)
+    traits: Traits = field(default_factory=Traits)
     notes: Callable[[Sequence[str]], list[str]] = lambda clips: []  # what a user of these clips should know
     lacks: Callable[[Sequence[str]], list[str]] = lambda clips: []  # what a whole download has besides
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from posecast.cache.manifest import Scoring
+from posecast.cache.manifest import Scoring, Traits
 from posecast.core.arrays import Array, Arrays
 from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.readers.numbers import read_numbers, read_text
@@ -101,10 +101,12 @@ def dataset() -> Dataset:
         recorded=recorded,
         kept=recorded.keep([joint for group in _GROUPS.values() for joint in group], [_GROUPS, *COARSEST]),
         fps=FILE_FPS / FRAME_STEP,
+        up="y",
         actions=ACTIONS,
         stages=("parse", "joints"),
         scoring=SCORING,
         defaults={"observed": 10, "future": 25},
+        traits=Traits(published_recipes=True),
         lacks=lacks,
     )
 

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from posecast.cache.manifest import Traits
 from posecast.core.arrays import Array, Arrays
 from posecast.pipeline.readers.numbers import quote, read_numbers, read_text
 from posecast.pipeline.sources.raw import RawFile
@@ -42,10 +43,12 @@ def dataset() -> Dataset:
         head="head",
         foot="left_foot",
         fps=kinect.FPS,
+        up="y",
         actions=table("ntu_actions.txt"),
         frame_size=kinect.FRAME_SIZE,
         has_pixels=True,
         project=kinect.project,
+        traits=Traits(camera_views=r"C\d{3}", gpu_batch=2048),
         lacks=lacks,
     )
 

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from posecast.cache.manifest import Traits
 from posecast.core.arrays import Arrays
 from posecast.pipeline.readers.numbers import quote, read_numbers, read_text
 from posecast.pipeline.sources.raw import RawFile
@@ -39,6 +40,7 @@ def dataset() -> Dataset:
         head="head",
         foot="left_foot",
         fps=kinect.FPS,
+        up="y",
         actions=["background", *table("pku_actions.txt")],
         background=0,
         frame_size=kinect.FRAME_SIZE,
@@ -46,6 +48,7 @@ def dataset() -> Dataset:
         spare_frames=lambda frames: min(frames // 300, 5),
         defaults={"crop_source": "detector"},
         notes=notes,
+        traits=Traits(camera_views=r"-[LMR]$"),
         lacks=lacks,
     )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posecast.cache.drop_reasons import JUMP, KEPT, UNLABELLED, VERDICTS
+from posecast.cache.drop_reasons import DROP_REASONS, JUMP, KEPT, UNLABELLED
 from posecast.cache.manifest import Manifest
 from posecast.cache.shard import read_shard
 from posecast.core.arrays import Array, Arrays
@@ -41,7 +41,7 @@ def strongest_doubt(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Doubt:
         verdicts = judged["frame_verdict"]
         if len(bad := np.flatnonzero(~np.isin(verdicts, (KEPT, UNLABELLED)))):
             share, frame = len(bad) / len(verdicts), _middle(bad)
-            doubts.append(Doubt(share, f"{share:.0%} bad frames: {VERDICTS[verdicts[frame]]}", frame))
+            doubts.append(Doubt(share, f"{share:.0%} bad frames: {DROP_REASONS[verdicts[frame]]}", frame))
         if len(jumps := np.flatnonzero(judged["step_verdict"] == JUMP)):
             doubts.append(Doubt(0.5, "the body jumps", int(jumps[0])))
     if len(cropped):
@@ -62,9 +62,9 @@ def most_doubtful(manifest: Manifest, skeleton: Skeleton, count: int) -> list[st
         "filter": None,
         "crop": {"frame", "box", "origin"},
     }
-    done = manifest.finished([stage for stage in (*wanted, manifest.judge) if stage in manifest.stages])
+    done = manifest.finished([stage for stage in (*wanted, manifest.window_stage) if stage in manifest.stages])
     ranked = []
-    for shard in done[manifest.judge]:
+    for shard in done[manifest.window_stage]:
         shards = {
             s: read_shard(manifest.path(s, shard), only) for s, only in wanted.items() if shard in done.get(s, ())
         }

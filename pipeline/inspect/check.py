@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from posecast.cache.manifest import DEFAULT_NAME, SPLITS, Manifest
-from posecast.cache.status import list_problems
+from posecast.cache.missing import list_problems
 from posecast.cache.window_settings import WindowSettings
 from posecast.core.arrays import Arrays
 from posecast.core.devices import Machine

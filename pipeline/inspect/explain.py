@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.drop_reasons import VERDICTS, judge_windows
+from posecast.cache.drop_reasons import DROP_REASONS, window_reasons
 from posecast.cache.manifest import Copy, Manifest
 from posecast.cache.shard import Record, read_shard
 from posecast.cache.window_settings import WindowSettings
@@ -32,7 +32,7 @@ def clip_records(manifest: Manifest, clip: str) -> dict[str, Record]:
     records = {stage: record for stage, record in found.items() if record}
     if "parse" in records and not records["parse"].arrays:
         raise PosecastError(records["parse"].problem)
-    if manifest.judge not in records:
+    if manifest.window_stage not in records:
         raise PosecastError(f"{clip} is not prepared yet: run {manifest.command('prepare')}")
     return records
 
@@ -42,7 +42,7 @@ def explain(manifest: Manifest, clip: str) -> dict[str, Any]:
     records, entry = clip_records(manifest, clip), manifest.clips[clip]
     arrays = {stage: record.arrays for stage, record in records.items()}
     window = WindowSettings.pick(manifest.settings)
-    verdicts = judge_windows(arrays[manifest.judge], window)
+    verdicts = window_reasons(arrays[manifest.window_stage], window)
     ends = np.arange(len(verdicts)) + window.observed - 1
     chosen, judged, crop = (arrays.get(stage, {}) for stage in ("select", "filter", "crop"))
     scores = zip(chosen.get("candidate", ()), chosen.get("score", ()), strict=True)
@@ -50,7 +50,7 @@ def explain(manifest: Manifest, clip: str) -> dict[str, Any]:
         run
         for name in ("frame_verdict", "step_verdict")
         if name in judged
-        for run in _runs(np.flatnonzero(judged[name]), judged[name][judged[name] > 0], VERDICTS, "reason")
+        for run in _runs(np.flatnonzero(judged[name]), judged[name][judged[name] > 0], DROP_REASONS, "reason")
     ]
     return {
         "clip": clip,
@@ -71,8 +71,8 @@ def explain(manifest: Manifest, clip: str) -> dict[str, Any]:
         ],
         "bad_frames": sorted(bad_frames, key=lambda run: run["first"]),
         **vars(window),
-        "windows": dict(Counter(VERDICTS[verdict] for verdict in verdicts)),
-        "dropped": _runs(ends[verdicts > 0], verdicts[verdicts > 0], VERDICTS, "reason"),
+        "windows": dict(Counter(DROP_REASONS[verdict] for verdict in verdicts)),
+        "dropped": _runs(ends[verdicts > 0], verdicts[verdicts > 0], DROP_REASONS, "reason"),
         "crops": _runs(crop["frame"], crop["origin"], ORIGINS, "origin") if crop else [],
         "features": len(arrays.get("features", {}).get("frame", ())),
     }

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from posecast.cache.manifest import Copy, FileEntry
-from posecast.cache.status import conflict_message
+from posecast.cache.missing import conflict_message
 from posecast.core.arrays import Arrays
 from posecast.core.errors import PosecastError
 from posecast.core.files import writing
@@ -69,7 +69,7 @@ class RawFile:
     def open(self, limit_mb: int) -> IO[bytes]:
         """The first copy that can be read, seekable. An archive member has passed its CRC check."""
         if self.entry["conflict"]:
-            raise DamagedInputError(conflict_message(self.entry["copies"]))
+            raise DamagedInputError(conflict_message(self.entry))
         if self.copies[0].size > limit_mb << 20:
             raise self.damaged(f"{self.copies[0].size >> 20} MB is over the limit of {limit_mb} MB")
         failure: PosecastError = SourceGoneError(f"{self} has gone or changed: put it back and run again")

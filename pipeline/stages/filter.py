@@ -61,5 +61,5 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
         reads=("parse", "select"),
         only=("positions", "action", "row"),
         settings=asdict(limits) | {"root": dataset.recorded.root, "head": dataset.head, "foot": dataset.foot},
-        about={"verdicts": verdicts.VERDICTS},
+        about={"verdicts": verdicts.DROP_REASONS},
     )

@@ -15,6 +15,7 @@ class Clip:
     files: Mapping[str, RawFile]  # by role
     earlier: Mapping[str, Arrays]  # by stage
     previous: Arrays  # what this stage made of the same first raw file before, to build on
+    given_name: str = ""  # the name that the dataset gave it, which `name` has a folder before if it was taken
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,9 @@ class Stage:
     settings: Mapping[str, Any] = field(default_factory=dict)  # decide the result, and key the folder
     extent: Mapping[str, Any] = field(default_factory=dict)  # when these change, work goes on from `previous`
     about: Mapping[str, Any] = field(default_factory=dict)  # describes the arrays, in each shard
+    version: int = 1  # raise it when the result changes, and stored clips are redone where their files exist
+    conversion: Mapping[str, Any] = field(default_factory=dict)  # a change in these counts as a new version
+    needs_gpu: bool = False  # whether a cluster should give its jobs one
     threaded: bool = False  # its work frees the GIL and shares one network, so threads beat processes
 
     def files(self, manifest: Manifest, clips: list[str]) -> dict[str, dict[str, FileEntry]]:

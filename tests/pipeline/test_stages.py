@@ -88,7 +88,7 @@ def test_window_verdicts_equal_a_plain_loop(marks, observed, future):
         reasons = {*frames[start:end], *steps[start + 1 : end]} - {0, 5} | {frames[start + observed - 1]} - {0}
         expected.append(min(reasons, default=0))
     window = WindowSettings(observed=observed, future=future)
-    assert verdicts.judge_windows({"frame_verdict": frames, "step_verdict": steps}, window).tolist() == expected
+    assert verdicts.window_reasons({"frame_verdict": frames, "step_verdict": steps}, window).tolist() == expected
 
 
 def test_averages_are_means_of_means(cli, raw, cache):
