@@ -59,14 +59,14 @@ def cli(cache):
 @pytest.fixture
 def encoder(monkeypatch):
     grey = GreyEncoder()
-    monkeypatch.setattr("posecast.pipeline.stages.features.load_encoder", lambda settings, machine: grey)
+    monkeypatch.setattr("posecast.pipeline.stages.features.load_encoder", lambda *_, **__: grey)
     return grey
 
 
 @pytest.fixture
 def detector(monkeypatch):
     fixed = FixedDetector(boxes.extents(kinect.project(walk(1) * 1000))[0] + (-20, -40, 40, 20))
-    monkeypatch.setattr("posecast.pipeline.stages.crop.load_detector", lambda settings, machine: fixed)
+    monkeypatch.setattr("posecast.pipeline.stages.crop.load_detector", lambda *_, **__: fixed)
     return fixed
 
 
