@@ -99,6 +99,12 @@ def _animations(comparison: Comparison, variant: Variant) -> dict[str, bytes]:
     ):
         title = f"{kind.capitalize()}, {errors[row]:.0f} mm: {item['action']} ({item['clip']}, frame {item['frame']})"
         files[f"figures/{kind}.gif"] = animate(
-            run, truth, windows.window.observed, forecast, title.encode(errors="replace").decode()
+            truth,
+            windows.window.observed,
+            forecast,
+            skeleton=run.skeleton,
+            fps=run.fps,
+            up=windows.up,
+            title=title.encode(errors="replace").decode(),
         )
     return files
