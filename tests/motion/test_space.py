@@ -49,13 +49,14 @@ def test_units():
             mm_per_unit(wrong)
 
 
-def test_only_a_root_that_stays_in_the_middle_of_its_body_may_be_at_zero():
+def test_only_a_root_in_the_middle_of_its_body_may_be_at_zero():
     relative = POSES - POSES[:, :1]
     assert not missing_joints(relative, 0).any() and missing_joints(relative)[:, 0].all()
     far = POSES.copy()
     far[:, 0] = 0
     assert missing_joints(far, 0).tolist() == [[True] + [False] * 5] * 10
-    once = relative + 5
+    assert not missing_joints(POSES - POSES[-1, 0], 0).any()
+    once = POSES - [0, 0, 2990]  # the person stands at the origin of the room
     once[3, 0], once[4, 2], once[5, 1, 0], once[6, 1, 1] = 0, 0, np.nan, 3.4e38
     assert np.argwhere(missing_joints(once, 0)).tolist() == [[3, 0], [4, 2], [5, 1], [6, 1]]
     assert missing_joints(0 * POSES, 0).all()
