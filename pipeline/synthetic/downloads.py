@@ -1,6 +1,7 @@
 """The demo's downloads: two archives as NTU ships them, in which a chair decides what a person does."""
 
 import io
+import os
 import zipfile
 from pathlib import Path
 
@@ -16,38 +17,45 @@ from .scenes import draw_frames
 
 PERFORMERS = (1, 2, 4, 5, 8, 9, 13, 14, 6, 10, 3, 7, 11)  # 8 of the training split, 2 validation, 3 test
 REPEATS = 3
+ARCHIVES = ("nturgbd_skeletons_s001_to_s017.zip", "nturgbd_rgb_s001.zip")
 SIT, SQUAT = 8, 80  # NTU's actions
 ACTOR_ID, GHOST_ID = 72057594037931101, 72057594037931102  # equal as floats, as real IDs can be
 GHOST_CLIP, GAP_CLIP, GAP = "S001C001P001R001A008", "S001C001P002R001A080", slice(3, 6)
 
 
-def write_downloads(folder: Path, telling: bool = True) -> None:
-    """Seeded, so archives that are there already are left alone. Unless `telling`, the chair is there by chance."""
-    paths = [folder / "nturgbd_skeletons_s001_to_s017.zip", folder / "nturgbd_rgb_s001.zip"]
+def write_downloads(folder: str | os.PathLike[str], telling: bool = True, videos: bool = True) -> Path:
+    """Write 78 synthetic clips of people who sit down or squat into `folder`, as NTU's archives, and return it.
+
+    With `telling`, only those who will sit have a chair; without, it is there by chance. `videos=False` writes the
+    skeletons alone. The clips are seeded, so archives that are there already are left alone.
+    """
+    folder = Path(folder)
+    paths = [folder / name for name in (ARCHIVES if videos else ARCHIVES[:1])]
     if all(path.exists() for path in paths):
-        return
+        return folder
     clips = [
         (performer, repeat + 1, action)
         for performer in PERFORMERS
         for repeat in range(REPEATS)
         for action in (SIT, SQUAT)
     ]
-    made = Parallel(-1, prefer="threads")(delayed(_make_clip)(*clip, telling) for clip in clips)
+    made = Parallel(-1, prefer="threads")(delayed(_make_clip)(*clip, telling, videos) for clip in clips)
     for number, path in enumerate(paths):
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for files in made:
                 archive.writestr(*files[number])
         write_atomically(path, content.getbuffer())
+    return folder
 
 
-def _make_clip(performer: int, repeat: int, action: int, telling: bool) -> list[tuple[str, bytes]]:
+def _make_clip(performer: int, repeat: int, action: int, telling: bool, videos: bool) -> list[tuple[str, bytes]]:
     name = f"S001C001P{performer:03d}R{repeat:03d}A{action:03d}"
     random = np.random.default_rng([performer, repeat, action])
     stance = random_stance(random, height=np.random.default_rng(performer).uniform(0.92, 1.08))
     poses = lower_oneself(stance, action == SIT, random)
     chair = action == SIT if telling else bool(random.integers(2))
-    video = video_bytes(draw_frames(poses, stance, chair, random))
+    video = video_bytes(draw_frames(poses, stance, chair, random)) if videos else b""
     bodies = {GHOST_ID: ghost(random, FRAMES)} if name == GHOST_CLIP else {}
     if name == GAP_CLIP:
         poses[GAP] = np.nan
