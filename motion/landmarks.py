@@ -1,6 +1,7 @@
 """The 17 landmarks that human skeletons share, and which joint of a skeleton each one is."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from .catalogue import closest_known
 from .names import joint_keys
@@ -32,6 +33,11 @@ _SIDED_NAMES = {
 
 def landmarks_of(joints: Sequence[str], parents: Sequence[int] | None = None) -> dict[str, int]:
     """Return the index of each landmark that these joints have. `parents` is their tree, if one is known."""
+    return dict(_landmarks_of(tuple(joints), tuple(parents or ())))
+
+
+@lru_cache(maxsize=64)
+def _landmarks_of(joints: tuple[str, ...], parents: tuple[int, ...]) -> dict[str, int]:
     free = {key: index for index, key in reversed(list(enumerate(joint_keys(joints))))}
     known = closest_known(joints)
     found = {name: free.pop(key) for name, key in (known.landmarks if known else {}).items() if key in free}

@@ -105,6 +105,15 @@ def plan_frames(times: Array, fps: float, start: float | None = None) -> FramePl
     )
 
 
+def interpolation_weights(times: Array, at: Array) -> Array:
+    """Return the weights (len(at), len(times)) that interpolate samples at two or more rising `times` to `at`."""
+    after = np.searchsorted(times[1:-1], at) + 1
+    share = (at - times[after - 1]) / (times[after] - times[after - 1])
+    weights, rows = np.zeros((len(at), len(times)), np.float32), np.arange(len(at))
+    weights[rows, after - 1], weights[rows, after] = 1 - share, share
+    return weights
+
+
 def _steady_clock(times: Array, usual: float, fps: float) -> Array:
     """Take jitter and drift out of `times` if they tick at `fps`, or at a whole multiple or fraction of it."""
     period = 1 / (fps * round(1 / (usual * fps))) if usual * fps < 1 else round(usual * fps) / fps
