@@ -27,9 +27,11 @@ class Machine(Settings):
 
     @property
     def workers(self) -> int:
+        if self.jobs:
+            return self.jobs
         import joblib
 
-        return self.jobs or int(joblib.cpu_count())
+        return int(joblib.cpu_count())
 
 
 def choose_device(asked: str = "auto", local_rank: int | None = None) -> str:

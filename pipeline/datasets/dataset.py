@@ -57,7 +57,7 @@ class Dataset:
 
     # Videos
     frame_size: tuple[int, int] | None = None  # that pixel coordinates refer to
-    pixels_in: str = "upright"  # or "stored": they refer to the frame before its rotation tag is applied
+    unrotated_pixels: bool = False  # whether they refer to the frame as stored, before its rotation tag
     has_pixels: bool = False  # whether `read` may return them
     project: Callable[[Array], Array] | None = None  # from positions to pixels
     spare_frames: Callable[[int], int] = lambda frames: 0  # by which a video may differ from its skeleton

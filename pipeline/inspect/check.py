@@ -22,7 +22,7 @@ from posecast.pipeline.datasets import Dataset, load_dataset
 from posecast.pipeline.preparation import IMAGE_STAGES, plan
 from posecast.pipeline.sources.archives import is_solid
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile, SourceGoneError, unpacked
-from posecast.pipeline.stages.crop import CropSettings, uses_detector, wanted_frames
+from posecast.pipeline.stages.crop import CropPolicy, wanted_frames
 from posecast.pipeline.stages.stage import Clip, Stage
 from posecast.pipeline.vision.boxes import squares
 from posecast.pipeline.vision.network import load_detector, load_encoder
@@ -127,7 +127,7 @@ def _try_files(
     from posecast.pipeline.vision.video import open_video
 
     trial = Trial([problem["message"] for problem in list_problems(manifest, {})])
-    window, crop = WindowSettings.pick(manifest.settings), CropSettings.pick(manifest.settings)
+    window, crop = WindowSettings.pick(manifest.settings), CropPolicy(dataset, manifest.settings, Machine())
     deadline = time.monotonic() + seconds
     for name, files in clips.items():
         if time.monotonic() > deadline and trial.tried:
@@ -144,10 +144,10 @@ def _try_files(
             length = len(made["parse"]["action"])
             frames = len(wanted_frames(length, window))
             trial.frames += frames
-            trial.detected_frames += frames * uses_detector(crop, made["parse"])
+            trial.detected_frames += frames * crop.uses_detector(made["parse"])
             if "video" in files and manifest.settings["images"]:
                 trial.tried["videos"] += 1
-                with open_video(files["video"], length, dataset) as video:
+                with open_video(files["video"], made["parse"], dataset) as video:
                     list(video.frames(np.arange(0)))
                 if not trial.longest or length > trial.longest[0]:
                     trial.longest = (length, RawFile(files["video"].entry))
@@ -170,7 +170,7 @@ def _image_costs(manifest: Manifest, dataset: Dataset, machine: Machine, trial: 
         length, file = trial.longest
         frames = np.arange(min(length - dataset.spare_frames(length), TIMED_FRAMES))
         boxes = squares(np.full((len(frames), 2), 540.0), settings["crop_px"])
-        with suppress(DamagedInputError), open_video(file, length, dataset) as video:
+        with suppress(DamagedInputError), open_video(file, {"length": np.array([length])}, dataset) as video:
             if has_encoder(settings):
                 encoder = load_encoder(settings, machine)
                 width = encode_boxes(encoder, video, frames[:4], boxes[:4]).shape[1]  # also warms it up

@@ -16,8 +16,9 @@ from posecast.core.parts import take_part
 from posecast.pipeline.datasets import Dataset, load_dataset
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile, SourceGoneError
 from posecast.pipeline.stages.crop import in_pixels
+from posecast.pipeline.vision.frames import scaled_square, square
 from posecast.pipeline.vision.images import resize
-from posecast.pipeline.vision.video import open_video, scaled_square, square
+from posecast.pipeline.vision.video import open_video
 
 from .anomalies import most_doubtful, strongest_doubt
 from .explain import clip_records
@@ -58,7 +59,7 @@ def write_crops(manifest: Manifest, folder: Path, part: str | None) -> list[dict
                 continue
             paths = [folder / clip.replace("/", "_") / f"{frame:06d}.jpg" for frame in crop["frame"]]
             try:
-                with open_video(RawFile(files["video"]), int(crop["length"][0]), dataset) as video:
+                with open_video(RawFile(files["video"]), crop, dataset) as video:
                     for frame, box, path in zip(video.frames(crop["frame"]), crop["box"], paths, strict=True):
                         save(video.cut(frame, box), path)
             except DamagedInputError as error:
@@ -108,7 +109,7 @@ def _frame_image(manifest: Manifest, dataset: Dataset, clip: str, frame: int, le
     files, absent = manifest.clips[clip]["files"], "no video"
     if "video" in files:
         try:
-            with open_video(RawFile(files["video"]), length, dataset) as video:
+            with open_video(RawFile(files["video"]), {"length": np.array([length])}, dataset) as video:
                 (decoded,) = video.frames(np.array([frame]))
                 return video.image(decoded), video.scale, ""
         except DamagedInputError:

@@ -4,25 +4,29 @@ A row holds a `frame`, its `box` (left, top, right, bottom) and the `origin` of 
 `searched` lists the frames that it saw, and `person_frame` and `person` what it found there, with confidence.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from posecast.cache.window_settings import WindowSettings
 from posecast.core.arrays import Array, Arrays
 from posecast.core.devices import Machine
-from posecast.core.errors import SettingsError
+from posecast.core.errors import InputError, SettingsError
 from posecast.core.settings import Settings, setting
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import SourceGoneError
-from posecast.pipeline.vision.boxes import ORIGINS, SKELETON, centres, extents, follow_person, squares
-from posecast.pipeline.vision.network import Network, load_detector, once
+from posecast.pipeline.vision.boxes import ORIGINS, SKELETON, UNDETECTED, centres, extents, follow_person, squares
+from posecast.pipeline.vision.network import load_detector, once
+from posecast.pipeline.vision.timing import same_timeline, timeline
 from posecast.pipeline.vision.weights import detector_identity
 
 from .select import selected
 from .stage import Clip, Stage
+
+if TYPE_CHECKING:
+    from posecast.pipeline.vision.frames import Still
 
 DETECTIONS = ("searched", "person_frame", "person", "weights_sha256")
 _NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), "person": np.empty((0, 5), "<f4")}
@@ -44,13 +48,122 @@ class CropSettings(Settings):
         choices=("match", "confident"),
     )
 
+    @property
+    def may_detect(self) -> bool:
+        return self.crop_source in ("detector", "auto")
+
+
+class NobodyError(InputError):
+    """The detector finds no person in a live frame."""
+
+
+class CropPolicy:
+    """Places the square, by one rule for the stage, for `predict` and for a live camera."""
+
+    def __init__(self, dataset: Dataset, settings: Mapping[str, Any], machine: Machine, live: bool = False) -> None:
+        if settings["crop_source"] == "projection" and not dataset.project:  # a run meets another camera's file
+            settings = {**settings, "crop_source": "auto"}
+        self._dataset, self._crop = dataset, CropSettings.pick(settings)
+        # Without a detector the work goes to other processes, which a lock cannot.
+        self._detector: Any = once(lambda: load_detector(settings, machine, live)) if self._crop.may_detect else None
+
+    def uses_detector(self, parsed: Arrays) -> bool:
+        return self._crop.crop_source == "detector" or (self._crop.may_detect and not has_pixels(parsed))
+
+    def place_clip(self, clip: Clip, frames: Array) -> Arrays:
+        """Return the stage's arrays for those of `frames` that have someone to follow."""
+        parsed, frames = clip.earlier["parse"], frames.astype("<i4")
+        if has_pixels(parsed) and not self._dataset.frame_size and "video" in clip.files:
+            raise clip.files["video"].damaged("clips.toml must give the frame_size that its clip's pixels refer to")
+        skeletons = extents(selected(self._joints(parsed), clip.earlier))
+        if not self.uses_detector(parsed):
+            return self._rows(parsed, frames, centres(skeletons[frames]), np.full(len(frames), SKELETON, np.uint8))
+        found = _NOTHING
+        if clip.previous and same_timeline(clip.previous, parsed):
+            found = found | {name: clip.previous[name] for name in DETECTIONS if name in clip.previous}
+
+        def follow(found: Arrays) -> Arrays:
+            seen = frames[np.isin(frames, found["searched"])]
+            first, last = (np.searchsorted(found["person_frame"], seen, side) for side in ("left", "right"))
+            people = [found["person"][a:b] for a, b in zip(first, last, strict=True)]
+            return found | self._rows(parsed, seen, *follow_person(people, skeletons[seen], self._matches(skeletons)))
+
+        try:
+            return follow(self._search(clip, frames, found))
+        except SourceGoneError as error:
+            error.kept = follow(found) if len(found["searched"]) else None
+            raise
+
+    def place_frame(self, still: "Still", pose: Array, pixels: Any, held: Array | None) -> tuple[Array, Array | None]:
+        """Return the box (1, 4) in a live frame, and the last detected centre, to be passed as `held` next time."""
+        from posecast.pipeline.vision.frames import ONLY_FRAME
+        from posecast.pipeline.vision.people import find_people
+
+        parsed = {"positions": pose[None, _present(pose)]}
+        if pixels is not None:
+            pixels = np.asarray(pixels, np.float32)
+            if pixels.ndim != 2 or pixels.shape[1] != 2 or not _present(pixels).any():
+                raise InputError(f"pixels must be the joints' (u, v) in the image, as (joints, 2), not {pixels.shape}")
+            parsed["pixels"] = pixels[None, _present(pixels)] / still.scale
+        joints = self._joints(parsed)
+        middle = centres(skeleton := extents(joints))
+        # A projection that misses the image shows that the poses are not in the camera's coordinates.
+        if joints is not parsed.get("pixels") and not ((middle > 0) & (middle * still.scale < still.size)).all():
+            middle[:], skeleton[:] = np.nan, np.nan
+        if self.uses_detector(parsed):
+            people = list(find_people(self._detector(), still, ONLY_FRAME))
+            middle, origin = follow_person(people, skeleton, self._matches(skeleton))
+            held = held if origin[0] == UNDETECTED else middle
+            middle = middle if held is None else held
+            if np.isnan(middle).any():
+                raise NobodyError("the detector finds nobody in the image")
+        elif np.isnan(middle).any():
+            why = "these poses are not in the camera's coordinates" if self._dataset.project else "no camera is known"
+            raise InputError(f"the person cannot be placed in the image, as {why}: give the 2D joints as pixels=")
+        return squares(middle, self._crop.crop_px), held
+
+    def _joints(self, parsed: Arrays) -> Array:
+        return in_pixels(parsed, self._dataset, projected=self._crop.crop_source == "projection")
+
+    def _matches(self, skeletons: Array) -> bool:
+        return self._crop.detector_pick == "match" and not np.isnan(skeletons).all()
+
+    def _rows(self, parsed: Arrays, frames: Array, middles: Array, origins: Array) -> Arrays:
+        placed = ~np.isnan(middles[:, 0])
+        return timeline(parsed) | {
+            "frame": frames[placed],
+            "box": squares(middles[placed], self._crop.crop_px),
+            "origin": origins[placed],
+            "tally": np.bincount(origins, minlength=len(ORIGINS))[None],
+        }
+
+    def _search(self, clip: Clip, frames: Array, found: Arrays) -> Arrays:
+        """Add to `found` the people in those of `frames` that were not searched before."""
+        from posecast.pipeline.vision.people import find_people
+        from posecast.pipeline.vision.video import open_video
+
+        frames = np.setdiff1d(frames, found["searched"])
+        if not len(frames):
+            return found
+        with open_video(clip.files["video"], clip.earlier["parse"], self._dataset) as video:
+            frames = frames[video.covers(frames)]
+            people = list(find_people(self._detector(), video, frames))
+        person_frame = np.concatenate([found["person_frame"], np.repeat(frames, [len(boxes) for boxes in people])])
+        order = np.argsort(person_frame, kind="stable")
+        return {
+            "searched": np.union1d(found["searched"], frames),
+            "person_frame": person_frame[order],
+            "person": np.concatenate([found["person"], *people], dtype="<f4")[order],
+            "weights_sha256": np.array([self._detector().weights_sha256], "S64"),
+        }
+
 
 def wanted_frames(frames: int, window: WindowSettings) -> Array:
     return np.arange(window.observed - 1, frames - window.future, dtype="<i4")
 
 
 def in_pixels(parsed: Arrays, dataset: Dataset, projected: bool = False) -> Array:
-    """Each sighting's joints in the image: as recorded, else projected, else NaN."""
+    """Return the joints of each body in the image: as recorded, else projected, else NaN."""
     if not projected and has_pixels(parsed):
         return parsed["pixels"]
     positions = parsed["positions"]
@@ -61,93 +174,29 @@ def has_pixels(parsed: Arrays) -> bool:
     return "pixels" in parsed and not np.isnan(parsed["pixels"]).all()
 
 
-def uses_detector(crop: CropSettings, parsed: Arrays) -> bool:
-    return crop.crop_source == "detector" or (crop.crop_source == "auto" and not has_pixels(parsed))
-
-
-def place_crops(
-    clip: Clip, frames: Array, dataset: Dataset, crop: CropSettings, detector: Callable[[], Network] | None
-) -> Arrays:
-    """The stage's rows for those of `frames` that have someone to follow."""
-    parsed = clip.earlier["parse"]
-    if has_pixels(parsed) and not dataset.frame_size and "video" in clip.files:
-        raise clip.files["video"].damaged("clips.toml must give the frame_size that its clip's pixels refer to")
-    skeletons = extents(selected(in_pixels(parsed, dataset, crop.crop_source == "projection"), clip.earlier))
-    if not (detector and uses_detector(crop, parsed)):
-        origins = np.full(len(frames), SKELETON, np.uint8)
-        return _rows(frames, centres(skeletons[frames]), origins, len(skeletons), crop)
-    found = _NOTHING
-    if clip.previous and clip.previous["length"] == len(skeletons):  # else the video must be checked again
-        found = found | {name: clip.previous[name] for name in DETECTIONS if name in clip.previous}
-    try:
-        return _follow(_search(detector, clip, dataset, frames, found), frames, skeletons, crop)
-    except SourceGoneError as error:
-        error.kept = _follow(found, frames, skeletons, crop) if len(found["searched"]) else None
-        raise
-
-
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
     crop, window = CropSettings.pick(settings), WindowSettings.pick(settings)
-    source = crop.crop_source
+    source, policy = crop.crop_source, CropPolicy(dataset, settings, machine)
     if (source == "skeleton" and not dataset.has_pixels) or (source == "projection" and not dataset.project):
         raise SettingsError(f"--crop-source {source} needs what this dataset lacks: 2D joints, or a known camera")
-    detects = source in ("detector", "auto")
-    # Without a detector the work goes to other processes, which a lock cannot.
-    detector = once(lambda: load_detector(settings, machine)) if detects else None
-
-    def work(clip: Clip) -> Arrays:
-        return place_crops(clip, wanted_frames(len(clip.earlier["parse"]["action"]), window), dataset, crop, detector)
-
     deciding = {"crop_px": crop.crop_px, "crop_source": source, "frame_size": dataset.frame_size}
-    if detects:
+    if crop.may_detect:
         deciding |= detector_identity(settings) | {"detector_pick": crop.detector_pick}
+    if dataset.unrotated_pixels:
+        deciding["unrotated_pixels"] = True
     return Stage(
-        work=work,
+        work=lambda clip: policy.place_clip(clip, wanted_frames(len(clip.earlier["parse"]["action"]), window)),
         reads=("parse", "select"),
-        roles=("video",) if detects or not dataset.frame_size else (),
+        roles=("video",) if crop.may_detect or not dataset.frame_size else (),
         settings=deciding,
         extent=asdict(window),
         about={"tally": ORIGINS},
-        threaded=detects,
+        version=2 if dataset.user_named and crop.may_detect else 1,
+        needs_gpu=crop.may_detect,
+        threaded=crop.may_detect,
     )
 
 
-def _rows(frames: Array, middles: Array, origins: Array, length: int, crop: CropSettings) -> Arrays:
-    placed = ~np.isnan(middles[:, 0])
-    return {
-        "frame": frames[placed],
-        "box": squares(middles[placed], crop.crop_px),
-        "origin": origins[placed],
-        "length": np.array([length], "<i4"),
-        "tally": np.bincount(origins, minlength=len(ORIGINS))[None],
-    }
-
-
-def _follow(found: Arrays, frames: Array, skeletons: Array, crop: CropSettings) -> Arrays:
-    """`found`, and the rows of those of `frames` that were searched."""
-    seen = frames[np.isin(frames, found["searched"])]
-    first, last = (np.searchsorted(found["person_frame"], seen, side) for side in ("left", "right"))
-    people = [found["person"][a:b] for a, b in zip(first, last, strict=True)]
-    match = crop.detector_pick == "match" and not np.isnan(skeletons).all()
-    return found | _rows(seen, *follow_person(people, skeletons[seen], match), len(skeletons), crop)
-
-
-def _search(detector: Callable[[], Network], clip: Clip, dataset: Dataset, frames: Array, found: Arrays) -> Arrays:
-    """`found`, with the people in those of `frames` that were not searched before."""
-    from posecast.pipeline.vision.people import find_people
-    from posecast.pipeline.vision.video import open_video
-
-    frames = np.setdiff1d(frames, found["searched"])
-    if not len(frames):
-        return found
-    with open_video(clip.files["video"], len(clip.earlier["parse"]["action"]), dataset) as video:
-        network = detector()
-        people = list(find_people(network, video, frames))
-    person_frame = np.concatenate([found["person_frame"], np.repeat(frames, [len(boxes) for boxes in people])])
-    order = np.argsort(person_frame, kind="stable")
-    return {
-        "searched": np.union1d(found["searched"], frames),
-        "person_frame": person_frame[order],
-        "person": np.concatenate([found["person"], *people], dtype="<f4")[order],
-        "weights_sha256": np.array([network.weights_sha256], "S64"),
-    }
+def _present(joints: Array) -> Array:
+    """Trackers give a lost joint as NaN, or as zeros."""
+    return np.isfinite(joints).all(axis=1) & joints.any(axis=1)

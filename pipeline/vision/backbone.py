@@ -3,28 +3,16 @@
 import hashlib
 from typing import Any
 
-import timm
 import torch
-from timm.data.config import resolve_model_data_config
 from torch import Tensor, nn
 
-from posecast.core.errors import PosecastError, SettingsError
+from posecast.core.errors import PosecastError
 
-from .weights import downloaded_backbone
-
-
-def full_name(backbone: str) -> str:
-    """`efficientnet_b3` as `efficientnet_b3.ra2_in1k`: timm's default weights may change, a tag's do not."""
-    try:
-        config = timm.models.get_pretrained_cfg(backbone, allow_unregistered=False)
-    except RuntimeError as error:
-        raise SettingsError(f"--backbone {backbone} is not in timm.list_pretrained(): {error}") from None
-    assert config is not None
-    return f"{config.architecture}.{config.tag}" if config.tag else backbone
+from .weights import downloaded_backbone, import_timm
 
 
 class Backbone(nn.Module):
-    """(batch, height, width, 3) uint8 to (batch, features), normalised as the weights expect."""
+    """Maps (batch, height, width, 3) uint8 to (batch, features), normalised as the weights expect."""
 
     mean: Tensor
     deviation: Tensor
@@ -42,7 +30,7 @@ class Backbone(nn.Module):
         # Without a classifier timm passes over layers that a file lacks. They stay random, so two loads differ.
         if weights and _sha256(_load(name, weights)) != self.weights_sha256:
             raise PosecastError(f"{weights} lacks weights of {name}: give --backbone the timm model it was saved from")
-        config = resolve_model_data_config(self.model)
+        config = import_timm().data.resolve_model_data_config(self.model)
         fixed = model.pretrained_cfg.get("fixed_input_size")
         height, width = config["input_size"][1:] if fixed else (input_px, input_px)
         self.size = (width, height)
@@ -55,7 +43,7 @@ class Backbone(nn.Module):
 
 def _load(name: str, file: str | None) -> Any:
     overlay = {"file": file, "custom_load": False} if file else None
-    return timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
+    return import_timm().create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay)
 
 
 def _sha256(model: nn.Module) -> str:

@@ -5,17 +5,17 @@ import numpy as np
 from posecast.core.arrays import Array
 
 # What a frame's centre came from; the `crop` stage stores an index into this list.
-ORIGINS = ("crops on the skeleton", "crops on a detected box", "crops held for want of a box", "crops before any box")
+ORIGINS = ("crops on the skeleton", "crops on a detected box", "crops on the last box", "crops before any box")
 SKELETON, DETECTED, HELD, UNDETECTED = range(len(ORIGINS))
 
-FARTHEST_PX = 100_000  # a joint next to the camera projects arbitrarily far
-FLESH = 0.08  # how far a body reaches beyond its joints, as a share of their longer extent
+MAX_OFFSET_PX = 100_000  # a joint next to the camera projects arbitrarily far
+BODY_MARGIN = 0.08  # how far a body reaches beyond its joints, as a share of their longer extent
 MIN_OVERLAP = 0.25  # intersection over union of a box and the skeleton that it matches
 
 
 def extents(pixels: Array) -> Array:
-    """(frames, joints, 2) to the (left, top, right, bottom) of the present joints, NaN if there are none."""
-    return np.concatenate([np.fmin.reduce(pixels, axis=1), np.fmax.reduce(pixels, axis=1)], axis=1, dtype=np.float64)
+    """Reduce (frames, joints, 2) to the (left, top, right, bottom) of the present joints, NaN if there are none."""
+    return np.hstack([edge.reduce(pixels, axis=1, initial=np.nan) for edge in (np.fmin, np.fmax)], dtype=np.float64)
 
 
 def centres(boxes: Array) -> Array:
@@ -23,30 +23,30 @@ def centres(boxes: Array) -> Array:
 
 
 def squares(middles: Array, side: int) -> Array:
-    corners = np.rint(middles.clip(-FARTHEST_PX, FARTHEST_PX)).astype("<i4") - side // 2
+    corners = np.rint(middles.clip(-MAX_OFFSET_PX, MAX_OFFSET_PX)).astype("<i4") - side // 2
     return np.concatenate([corners, corners + side], axis=-1)
 
 
 def overlap(boxes: Array, other: Array) -> Array:
-    """Intersection over union of each of `boxes` with one other."""
+    """Return the intersection over union of each of `boxes` with one other."""
     shared = (np.minimum(boxes[:, 2:4], other[2:4]) - np.maximum(boxes[:, :2], other[:2])).clip(0).prod(axis=1)
     areas = (boxes[:, 2:4] - boxes[:, :2]).prod(axis=1) + (other[2:4] - other[:2]).prod()
     return shared / np.maximum(areas - shared, 1e-9)
 
 
 def pick_person(people: Array, skeleton: Array | None) -> Array | None:
-    """Of boxes (left, top, right, bottom, confidence), the one on the `skeleton` extent, else the most confident."""
+    """Pick the box (left, top, right, bottom, confidence) on the `skeleton` extent, or with none the most confident."""
     if not len(people):
         return None
     if skeleton is None:
         return people[people[:, 4].argmax()]
-    body = skeleton + FLESH * (skeleton[2:] - skeleton[:2]).max() * np.array([-1, -1, 1, 1])
+    body = skeleton + BODY_MARGIN * (skeleton[2:] - skeleton[:2]).max() * np.array([-1, -1, 1, 1])
     shares = overlap(people, body)
     return people[shares.argmax()] if shares.max() >= MIN_OVERLAP else None
 
 
 def follow_person(people: list[Array], skeletons: Array, match: bool) -> tuple[Array, Array]:
-    """A centre and its origin for each frame: its box's, else the last box's, else the skeleton's."""
+    """Return a centre and its origin for each frame: its box's, else the last box's, else the skeleton's."""
     middles, origins = centres(skeletons), np.full(len(skeletons), UNDETECTED, np.uint8)
     last = None
     for frame, boxes in enumerate(people):

@@ -16,20 +16,21 @@ from torch import Tensor
 from posecast.core.arrays import Array
 
 BATCH, WARM_UP_RUNS = 16, 3
-LARGEST_CROP = 1200  # pixels; larger ones would pin too much memory, and are resized beforehand
+MAX_CROP_PX = 1200  # larger ones would pin too much memory, and are resized beforehand
 
 
 def fit(images: Tensor, height: int, width: int) -> Tensor:
-    """(batch, rows, columns, 3 or 4) bytes to (batch, height, width, 3), within a grey level of `images.resize`."""
+    """Resize (batch, rows, columns, 3) bytes, to within a grey level of `images.resize`."""
     if images.shape[1:3] == (height, width):
-        return images[..., :3]
-    planes = images[..., :3].permute(0, 3, 1, 2).float()
+        return images
+    planes = images.permute(0, 3, 1, 2).float()
     small = torch.nn.functional.interpolate(planes, (height, width), mode="bilinear", antialias=True)
     return small.round().byte().permute(0, 2, 3, 1)
 
 
-class Feeder:
+class GpuNetwork:
     def __init__(self, module: Any, device: str) -> None:
+        self.size, self.weights_sha256 = module.size, module.weights_sha256
         width, height = module.size
         self._module = module.eval().to(device, memory_format=torch.channels_last)
         self._input = torch.zeros(BATCH, height, width, 3, dtype=torch.uint8, device=device)
@@ -43,7 +44,7 @@ class Feeder:
                 self._output = self._forward(half=True)
 
     def __call__(self, images: Iterable[Array]) -> Array:
-        """The outputs for at most `BATCH` images of one shape."""
+        """Return the outputs for at most `BATCH` images of one shape."""
         own, count = self._buffers, 0
         for count, image in enumerate(images, 1):
             if not vars(own) or own.inputs.shape[1:] != image.shape:

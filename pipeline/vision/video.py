@@ -1,125 +1,158 @@
-"""Decoding a video in order, and refusing it unless frame t is certainly frame t.
+"""Decoding a video in order, and refusing it unless each pose's frame is certain.
 
-Decoders conceal damage instead of raising, and neither seeking nor time stamps can be trusted. So frames
-are counted, every decoded frame is checked, and the packets after the last wanted frame are counted too.
+Decoders conceal damage instead of raising, and seeking cannot be trusted. So every packet is checked and counted when
+the video is opened, and frames are then decoded from the start, counted and checked too.
 """
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import av
+import cv2
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 
-from posecast.core.arrays import Array
+from posecast.core.arrays import Array, Arrays
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import RawFile
 
-MAX_MB, MAX_PIXELS = 65_536, 8192 * 4320
-SHORTER_SIDE = 1080  # of the frame that boxes refer to, where the dataset has no frame size
+from .frames import Orientation, frame_scale, scaled_square, square, wrong_shape
+from .timing import NO_FRAME, MismatchError, match_by_row, match_by_time, timeline
+
+MAX_MB, MAX_PIXELS, MAX_PIXEL_ASPECT = 65_536, 8192 * 4320, 4
 # Other formats include playlists, which would open further files or the network.
 CONTAINERS = "avi,mov,mp4,matroska,webm"
 # These codecs escape runs of zeros, so such a run shows damage even in a frame that is not decoded.
 ZERO_FREE_CODECS, ZERO_RUN = ("mpeg4", "h264", "hevc"), bytes(64)
-ALIGN = 16  # a part of a frame on such borders converts to the same colours as the whole
+HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)  # PQ and HLG
+TO_SDR: dict[str, Any] = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709}
+ROTATION_NOTE = (
+    "{} is tagged with {}. 2D joints and frame_size are taken to refer to the picture that a player shows; if they "
+    "refer to the stored one, put unrotated_pixels = true in clips.toml"
+)
+
+_converters = threading.local()  # a tone mapper takes seconds to build, so each thread keeps its own across videos
 
 
-class Frames(Protocol):
-    """What the detector and the encoder ask of a `Video`, or of one live frame."""
-
-    size: tuple[int, int]
-    scale: float
-
-    def frames(self, wanted: Array) -> Iterator[Any]: ...
-    def image(self, frame: Any, size: tuple[int, int]) -> Array: ...
-    def cut(self, frame: Any, box: Array) -> Array: ...
+@contextmanager
+def open_video(file: RawFile, arrays: Arrays, dataset: Dataset) -> Iterator["Video"]:
+    """Open the video of the clip that has these parse or crop arrays."""
+    with file.open(MAX_MB) as content:
+        yield Video(file, content, timeline(arrays), dataset)
 
 
 class Video:
-    """`size` is upright. `scale` takes the pixels that boxes refer to to this video's."""
+    """A video as `Frames`, addressed by the rows of its clip. `numbers` holds the frame of each row."""
 
-    def __init__(self, file: RawFile, content: IO[bytes], length: int, dataset: Dataset) -> None:
-        self._file, self._content, self._length, self._spare = file, content, length, dataset.spare_frames(length)
-        self._converters = threading.local()
+    def __init__(self, file: RawFile, content: IO[bytes], timeline: Arrays, dataset: Dataset) -> None:
+        self._file, self._content = file, content
         with self._open() as (container, stream):
             self._stored_size = width, height = stream.codec_context.width, stream.codec_context.height
-            if not 0 < width * height <= MAX_PIXELS:
-                raise file.damaged(f"its frame size of {width}x{height} is outside the limits")
-            # Phones store frames sideways with a note, which AVI cannot hold.
-            first = None if container.format.name == "avi" else next(container.decode(stream), None)
-            self._degrees = first.rotation if first else 0
-        self.size = self._turned(self._stored_size)
-        try:
-            self.scale = frame_scale(self.size, dataset)
-        except ValueError as error:
-            raise file.damaged(str(error)) from None
+            aspect = float(stream.sample_aspect_ratio or 1)
+            if not (0 < width * height <= MAX_PIXELS and 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT):
+                raise file.damaged(f"its frames of {width}x{height}, at pixel aspect {aspect:g}, are past the limits")
+            self.numbers = self._match(container, stream, timeline, dataset)
+            tag = Orientation() if container.format.name == "avi" else self._read_tag()  # AVI cannot hold one
+        self._from_stored, self.to_upright = (Orientation(), tag) if dataset.unrotated_pixels else (tag, Orientation())
+        self.note = ROTATION_NOTE.format(file, tag) if any(self._from_stored) and dataset.frame_size else ""
+        # Players stretch pixels that are not square, and OpenCV does not. The frame size tells which made the joints.
+        for stretch in (aspect, 1):
+            self.size = self._from_stored.size((round(width * stretch), height))
+            if scale := frame_scale(self.size, dataset):
+                self.scale, self._stretch_left = scale, aspect / stretch
+                return
+        raise file.damaged(wrong_shape(self.size, dataset) + (f". {self.note}" if self.note else ""))
 
-    def frames(self, wanted: Array) -> Iterator[av.VideoFrame]:
-        """The frames numbered in `wanted`, ascending. Trust them only once the iterator has ended."""
-        numbers, last = set(wanted.tolist()), wanted.max(initial=-1)
-        packets = shown = fed = decoded = 0
+    def covers(self, rows: Array) -> Array:
+        return self.numbers[rows] != NO_FRAME
+
+    def frames(self, rows: Array) -> Iterator[av.VideoFrame]:
+        """Yield the frame of each of `rows`, which ascend and are covered. Trust them only once this has ended."""
+        uses = Counter(self.numbers[rows].tolist())
+        last, fed, decoded = max(uses, default=-1), 0, 0
 
         def decode(packet: Any) -> Iterator[av.VideoFrame]:
             nonlocal decoded
-            for frame in codec.decode(packet):
+            for frame in stream.codec_context.decode(packet):
                 if frame.is_corrupt or (frame.width, frame.height) != self._stored_size:
                     raise self._file.damaged(f"the video is damaged at frame {decoded}")
-                if decoded in numbers:
-                    yield frame
+                yield from [frame] * uses[decoded]
                 decoded += 1
 
         with self._open() as (container, stream):
-            codec = stream.codec_context
             for packet in (packet for packet in container.demux(stream) if packet.size):
-                if packet.is_corrupt or (codec.name in ZERO_FREE_CODECS and ZERO_RUN in bytes(packet).rstrip(b"\0")):
-                    raise self._file.damaged(f"the video is damaged near frame {shown}")
-                packets += 1
-                shown += not packet.is_discard  # a trimmed MP4 keeps frames that it does not show
-                if decoded <= last:
-                    fed = shown
-                    yield from decode(packet)
+                if decoded > last:
+                    break
+                fed += not packet.is_discard
+                yield from decode(packet)
             yield from decode(None)
-            whole = packets == stream.frames  # else the frames that it lacks may be from its middle
         if decoded != fed:
             raise self._file.damaged(f"only {decoded} of its first {fed} frames can be decoded")
-        if abs(shown - self._length) > self._spare * whole or decoded <= last:
-            raise self._file.damaged(f"the video has {shown} frames and its skeleton {self._length}")
 
     def image(self, frame: av.VideoFrame, size: tuple[int, int] | None = None) -> Array:
-        """A frame as upright RGBX bytes, scaled to `size` if given. May be called from any thread."""
-        return np.rot90(self._convert(frame, *self._turned(size or self.size)), self._degrees // 90)
+        """Return a frame as RGB bytes in standard dynamic range, scaled to `size` if given. Any thread may call it."""
+        is_hdr = frame.color_trc in HDR_TRANSFERS
+        converter = vars(_converters).setdefault(f"hdr={is_hdr}", VideoReformatter())
+        width, height = self._from_stored.size(size or self.size)
+        try:
+            converted = converter.reformat(frame, width, height, "rgb24", threads=1, **(TO_SDR if is_hdr else {}))
+        except (av.FFmpegError, OSError):
+            found = f"{frame.format.name}, colour matrix {frame.colorspace}"
+            raise self._file.damaged(f"its colours ({found}) cannot be made RGB: encode it again as BT.709") from None
+        return self._from_stored.apply(converted.to_ndarray())
 
     def cut(self, frame: av.VideoFrame, box: Array) -> Array:
-        """The square `box` of a frame, black outside it. Converts little more than those pixels to RGB."""
-        left, top, side = scaled_square(box, self.scale)
-        x0, y0 = (max(start, 0) // ALIGN * ALIGN for start in (left, top))
-        x1, y1 = (
-            min(start + side + -(start + side) % ALIGN, end) for start, end in zip((left, top), self.size, strict=True)
-        )
-        if frame.format.name != "yuv420p" or self._degrees or x1 <= x0 or y1 <= y0 or x1 % 2 or y1 % 2:
-            return square(self.image(frame), left, top, side)
-        part = av.VideoFrame(x1 - x0, y1 - y0, "yuv420p")
-        part.colorspace, part.color_range = frame.colorspace, frame.color_range
-        for whole, small, step in zip(frame.planes, part.planes, (1, 2, 2), strict=True):
-            _rows(small)[:, : small.width] = _rows(whole)[y0 // step : y1 // step, x0 // step : x1 // step]
-        return square(self._convert(part, part.width, part.height), left - x0, top - y0, side)
+        """Return the square `box` of a frame: upright, with square pixels, and black outside the frame."""
+        image, (left, top, side) = self.image(frame), scaled_square(box, self.scale)
+        if self._stretch_left != 1:
+            stretch = np.array((1, self._stretch_left) if self._from_stored.transposed else (self._stretch_left, 1))
+            image = cv2.resize(image, None, fx=stretch[0], fy=stretch[1])
+            left, top = np.rint((np.array([left, top]) + side / 2) * stretch - side / 2).astype(int).tolist()
+        return self.to_upright.apply(square(image, left, top, side))
 
-    def _convert(self, frame: av.VideoFrame, width: int, height: int) -> Array:
-        converter = vars(self._converters).setdefault("own", VideoReformatter())
-        plane = converter.reformat(frame, width, height, "rgb0", threads=1).planes[0]
-        return _rows(plane)[:, : 4 * width].reshape(height, width, 4)
+    def _match(self, container: Any, stream: Any, timeline: Arrays, dataset: Dataset) -> Array:
+        """Check every packet without decoding it, and return the frame of each row."""
+        packets, stamps, is_zero_free = 0, list[tuple[Any, Any]](), stream.codec_context.name in ZERO_FREE_CODECS
+        for packet in (packet for packet in container.demux(stream) if packet.size):
+            if packet.is_corrupt or (is_zero_free and ZERO_RUN in bytes(packet).rstrip(b"\0")):
+                raise self._file.damaged(f"the video is damaged near frame {len(stamps)}")
+            packets += 1
+            if not packet.is_discard:  # a trimmed MP4 keeps frames that it does not show
+                stamps.append((packet.pts, packet.dts))
+        is_avi = container.format.name == "avi"  # which has no presentation times
+        ticks = np.sort([dts if is_avi or pts is None else pts for pts, dts in stamps] or [0]).astype(float)
+        steps = np.diff(ticks)
+        # Matroska states no frame count, so there only a hole in time shows that frames were lost.
+        is_whole = packets == stream.frames if stream.frames else steps.max(initial=0) <= 1.5 * steps.min(initial=1e18)
+        length = int(timeline["length"][0])
+        try:
+            if "clock" not in timeline or not stamps:
+                return match_by_row(length, len(stamps), dataset.spare_frames(length) if is_whole else 0)
+            if stream.frames not in (0, packets, is_avi and ticks[-1] + 1):  # AVI counts the frames that it skips
+                raise MismatchError(f"the video holds only {packets} of its {stream.frames} frames")
+            shown_at = (ticks - ticks[0]) * float(stream.time_base)
+            return match_by_time(timeline["time"], timeline["clock"], shown_at, is_whole)
+        except MismatchError as error:
+            raise self._file.damaged(str(error)) from None
 
-    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
-        return (size[1], size[0]) if self._degrees % 180 else size
+    def _read_tag(self) -> Orientation:
+        """Read the display matrix, with which phones store their frames sideways."""
+        with self._open() as (container, stream):
+            first = next(container.decode(stream), None)
+            matrix = first.side_data.get("DISPLAYMATRIX") if first else None
+            if matrix is None:
+                return Orientation()
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # (x, y) goes to (ax + cy, bx + dy)
+        return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)
 
     @contextmanager
     def _open(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
         self._content.seek(0)
-        options = {"format_whitelist": CONTAINERS}
         try:
-            with av.open(self._content, "r", container_options=options) as container:
+            with av.open(self._content, "r", container_options={"format_whitelist": CONTAINERS}) as container:
                 if not container.streams.video or container.streams.video[0].codec_context is None:
                     raise self._file.damaged("holds no video that can be decoded")
                 stream = container.streams.video[0]
@@ -127,40 +160,3 @@ class Video:
                 yield container, stream
         except (av.FFmpegError, OSError) as error:
             raise self._file.damaged(f"the video cannot be decoded ({error.strerror})") from None
-
-
-def frame_scale(size: tuple[int, int], dataset: Dataset) -> float:
-    """From the pixels that boxes refer to to those of a frame of this size."""
-    if not dataset.frame_size:
-        return min(size) / SHORTER_SIDE
-    (width, height), (full_width, full_height) = size, dataset.frame_size
-    if abs(height - full_height * width / full_width) > 1:
-        raise ValueError(f"is {width}x{height}, which is not {full_width}x{full_height} scaled evenly")
-    return width / full_width
-
-
-def scaled_square(box: Array, scale: float) -> tuple[int, int, int]:
-    """Left, top and side."""
-    left, top = np.rint(box[:2] * scale).astype(int).tolist()
-    return left, top, max(round((box[2] - box[0]) * scale), 1)
-
-
-def square(image: Array, left: int, top: int, side: int) -> Array:
-    """That part of `image`, black where it lies outside. A view, where none does."""
-    inside = image[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
-    if inside.shape[:2] == (side, side):
-        return inside
-    padded = np.zeros((side, side, image.shape[2]), np.uint8)
-    padded[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
-    return padded
-
-
-def _rows(plane: Any) -> Array:
-    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
-
-
-@contextmanager
-def open_video(file: RawFile, length: int, dataset: Dataset) -> Iterator[Video]:
-    """Open the video of a clip of `length` frames."""
-    with file.open(MAX_MB) as content:
-        yield Video(file, content, length, dataset)

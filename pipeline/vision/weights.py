@@ -1,21 +1,19 @@
 """Which weights a setting means, where they are kept, and fetching them by name."""
 
 import hashlib
-import logging
 import os
 import re
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from posecast.core.errors import PosecastError, SettingsError
-from posecast.core.files import write_atomically
 from posecast.core.hashing import fingerprint
 from posecast.core.settings import flag
 
-log = logging.getLogger(__name__)
-
-DEFAULT_BACKBONE = "efficientnet_b3.ra2_in1k"
+DEFAULT_BACKBONE, DEFAULT_INPUT_PX = "efficientnet_b3.ra2_in1k", 300
+DEFAULT_ENCODER = {"backbone": DEFAULT_BACKBONE, "backbone_weights_sha256": "", "input_px": DEFAULT_INPUT_PX}
 DETECTOR_NAME = re.compile(r"yolov5[nsmlx]6?u?")
 CLASSIC_URL = "https://github.com/ultralytics/yolov5/releases/download/v7.0"
 U_URL = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
@@ -30,22 +28,20 @@ def pin_weights(values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[st
     """Spell out which weights the settings mean, so that equal settings always give equal results."""
     pinned = {"backbone_weights_sha256": "", "detector_sha256": ""}
     if values["backbone_weights"]:
-        pinned |= _pin_file("backbone_weights", values, stored)
+        pinned |= _pin_file("backbone_weights", "a file", values, stored)
     name = values["detector"].removesuffix(".pt")
     if DETECTOR_NAME.fullmatch(name) and not Path(values["detector"]).is_file():
         pinned["detector"] = name
     else:
-        pinned |= _pin_file("detector", values, stored)
+        pinned |= _pin_file("detector", "a file or a YOLOv5 name", values, stored)
     if values["backbone"] not in (DEFAULT_BACKBONE, stored.get("backbone")):
-        from .backbone import full_name
-
-        pinned["backbone"] = full_name(values["backbone"])
+        pinned["backbone"] = _tagged_name(values["backbone"])
     return pinned
 
 
 def encoder_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """What decides an image's vector. A weights file counts by its content, not by where it lies."""
-    return {key: settings[key] for key in ("backbone", "backbone_weights_sha256", "input_px")}
+    """Return what decides an image's vector. A weights file counts by its content, not by where it lies."""
+    return {key: settings[key] for key in DEFAULT_ENCODER}
 
 
 def detector_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,44 +52,54 @@ def converted_path(identity: Mapping[str, Any]) -> Path:
     return models_folder() / f"{fingerprint(dict(identity))}.onnx"
 
 
-def downloaded_backbone(name: str) -> str | None:
-    """Its file in the Hugging Face cache. Left to itself, timm would ask the hub each time."""
-    from huggingface_hub import try_to_load_from_cache
-
-    found = try_to_load_from_cache(f"timm/{name}", "model.safetensors")
-    return found if isinstance(found, str) else None
-
-
 def has_encoder(settings: Mapping[str, Any]) -> bool:
-    """Whether the backbone loads with no network."""
+    """Whether the backbone loads on a CPU with no network."""
+    return converted_path(encoder_identity(settings)).exists() or has_backbone_file(settings)
+
+
+def has_backbone_file(settings: Mapping[str, Any]) -> bool:
+    """Whether the backbone's own weights are here. A GPU needs them, and cannot use the converted network."""
     file = settings["backbone_weights"] or downloaded_backbone(settings["backbone"])
-    return converted_path(encoder_identity(settings)).exists() or bool(file and Path(file).exists())
+    return bool(file and Path(file).exists())
 
 
 def has_detector(settings: Mapping[str, Any]) -> bool:
     return converted_path(detector_identity(settings)).exists() or _detector_path(settings).exists()
 
 
-def detector_file(settings: Mapping[str, Any]) -> Path:
-    """The checkpoint, fetched first if it is named and not here yet."""
-    from http.client import HTTPException
-    from urllib.request import urlopen
+def downloaded_backbone(name: str) -> str | None:
+    """Return the backbone's file in the Hugging Face cache. Left to itself, timm would ask the hub each time."""
+    _turn_off_hub_telemetry()
+    from huggingface_hub import try_to_load_from_cache
 
+    found = try_to_load_from_cache(f"timm/{name}", "model.safetensors")
+    return found if isinstance(found, str) else None
+
+
+def import_timm() -> Any:
+    _turn_off_hub_telemetry()
+    import timm
+
+    return timm
+
+
+def detector_file(settings: Mapping[str, Any]) -> Path:
+    """Return the detector's checkpoint. One that is given by name is fetched if it is not here yet."""
     path, name = _detector_path(settings), settings["detector"]
     if not settings["detector_sha256"] and not path.exists():
+        import pooch
+
         url = f"{U_URL if name.endswith('u') else CLASSIC_URL}/{name}.pt"
-        log.info("fetching %s", url)
         try:
-            with urlopen(url, timeout=30) as response:
-                content = response.read()
-            if not content.startswith(b"PK"):
+            pooch.retrieve(url, None, path.name, path.parent)  # its publisher lists no hashes
+            if not zipfile.is_zipfile(path):
+                path.unlink()
                 raise OSError("the answer is no checkpoint")
-        except (OSError, HTTPException) as error:
+        except OSError as error:
             raise PosecastError(
                 f"cannot fetch {url} ({error}). On a machine with network, run `posecast fetch pku --detector "
                 f"{name}`; or give --detector FILE; or do without it with --crop-source projection."
             ) from None
-        write_atomically(path, content)
     return path
 
 
@@ -102,15 +108,28 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _turn_off_hub_telemetry() -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # huggingface_hub reads it when first imported
+
+
+def _tagged_name(backbone: str) -> str:
+    """Turn `efficientnet_b3` into `efficientnet_b3.ra2_in1k`: timm's default weights may change, a tag's do not."""
+    try:
+        config = import_timm().models.get_pretrained_cfg(backbone, allow_unregistered=False)
+    except RuntimeError as error:
+        raise SettingsError(f"--backbone {backbone} is not in timm.list_pretrained(): {error}") from None
+    return f"{config.architecture}.{config.tag}" if config.tag else backbone
+
+
 def _detector_path(settings: Mapping[str, Any]) -> Path:
     return Path(settings["detector"]) if settings["detector_sha256"] else models_folder() / f"{settings['detector']}.pt"
 
 
-def _pin_file(key: str, values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, str]:
-    """The absolute path and the hash of the file that setting `key` names. A stored one may have gone."""
+def _pin_file(key: str, expected: str, values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, str]:
+    """Return the absolute path and the hash of the file that setting `key` names. A stored one may have gone."""
     path = Path(values[key]).expanduser().resolve()
     if path.is_file():
         return {key: str(path), f"{key}_sha256": file_sha256(path)}
     if str(path) != stored.get(key):
-        raise SettingsError(f"{flag(key)} {values[key]} is not a file" + " or a YOLOv5 name" * (key == "detector"))
+        raise SettingsError(f"{flag(key)} {values[key]} is not {expected}")
     return {key: str(path), f"{key}_sha256": stored[f"{key}_sha256"]}

@@ -1,11 +1,12 @@
 """YOLOv5 checkpoints, classic and `u`, loaded through ultralytics without running pickled code."""
 
 import os
+import shutil
+import sys
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import cv2
 import numpy as np
@@ -21,7 +22,7 @@ SIZE = (640, 384)
 
 
 class Detector(nn.Module):
-    """(batch, 384, 640, 3) RGB bytes to (batch, candidates, 5): centre, size and confidence of a person."""
+    """Maps (batch, 384, 640, 3) RGB bytes to (batch, candidates, 5): centre, size and confidence of a person."""
 
     size = SIZE
 
@@ -63,7 +64,7 @@ class Detector(nn.Module):
         return torch.cat([self._decode(outputs[f], conv, anchors) for f, conv, anchors in scales], dim=1)
 
     def _decode(self, features: Tensor, conv: Any, anchors: Tensor) -> Tensor:
-        """One scale of the classic head, for the person class alone. Anchors are in cells."""
+        """Decode one scale of the classic head, for the person class alone. Anchors are in cells."""
 
         def needed(weights: Tensor) -> Tensor:
             each = weights.unflatten(0, (len(anchors), -1))
@@ -82,25 +83,27 @@ class Detector(nn.Module):
 
 
 def import_ultralytics() -> Any:
-    """Import it with analytics and auto-install off and a settings file of its own, leaving other libraries alone."""
-    home = models_folder() / "ultralytics"
-    quiet = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false", "YOLO_CONFIG_DIR": str(home)}
-    with (
-        mock.patch.dict(os.environ, quiet),
-        mock.patch.object(torch, "save", torch.save),
-        mock.patch.object(Image, "open", Image.open),
-        mock.patch.object(torch, "set_printoptions"),
-        mock.patch.object(cv2, "setNumThreads"),
-        np.printoptions(),
-        warnings.catch_warnings(),
-    ):
-        try:
+    """Import it with analytics and auto-install off and a settings file of its own, and undo its patches."""
+    environment, save, open_image, threads = dict(os.environ), torch.save, Image.open, cv2.getNumThreads()
+    os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
+    os.environ["YOLO_CONFIG_DIR"] = str(models_folder() / "ultralytics")
+    was_imported = "ultralytics" in sys.modules
+    try:
+        with np.printoptions(), warnings.catch_warnings():
             import ultralytics.nn.tasks
-        except ImportError as error:
-            raise PosecastError(
-                f"the detector needs the extra yolo ({error}): run `pip install ultralytics-opencv-headless` (AGPL), "
-                "or do without it with --crop-source projection"
-            ) from None
+    except ImportError as error:
+        raise PosecastError(
+            f"the detector needs the extra yolo ({error}): run `pip install ultralytics-opencv-headless` (AGPL), "
+            "or do without it with --crop-source projection"
+        ) from None
+    finally:
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        torch.save, Image.open = save, open_image
+        cv2.setNumThreads(threads)
+    if not was_imported:
+        torch.set_printoptions(profile="default")
     return ultralytics
 
 
@@ -124,6 +127,4 @@ def _load_classic(path: Path, classes: list[str], ultralytics: Any) -> Any:
 def _load_u(path: Path, ultralytics: Any) -> Any:
     # Under a neutral name, since ultralytics swaps a file named like yolov5s.pt for a download.
     with tempfile.TemporaryDirectory() as folder:
-        link = Path(folder, "weights.pt")
-        link.symlink_to(path)
-        return ultralytics.nn.tasks.torch_safe_load(str(link), safe_only=True)[0]
+        return ultralytics.nn.tasks.torch_safe_load(str(shutil.copy(path, Path(folder, "w.pt"))), safe_only=True)[0]

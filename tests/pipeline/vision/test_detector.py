@@ -3,6 +3,9 @@
 import os
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import made
 import numpy as np
@@ -66,14 +69,26 @@ def u_model(tmp_path_factory):
     return path, model.eval()
 
 
-def test_a_u_model_fetched_by_name_equals_ultralytics_own(cli, u_model, tiny_backbone, tmp_path, monkeypatch):
+@pytest.fixture
+def served(tmp_path):
+    """The address of a server on loopback that serves the test's folder."""
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_u_model_fetched_by_name_equals_ultralytics_own(cli, u_model, tiny_backbone, tmp_path, served, monkeypatch):
     import torch
 
     from posecast.core.devices import Machine
     from posecast.pipeline.vision.network import load_detector
 
-    monkeypatch.setattr(weights, "U_URL", tmp_path.as_uri())
+    monkeypatch.setattr(weights, "U_URL", served)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     assert "cannot fetch" in cli("fetch", "pku", "--detector", "yolov5nu", *tiny_backbone, status=1)
+    write(tmp_path, {"yolov5nu.pt": b"<html>Please log in</html>"})
+    assert "no checkpoint" in cli("fetch", "pku", "--detector", "yolov5nu", *tiny_backbone, status=1)
     write(tmp_path, {"yolov5nu.pt": u_model[0].read_bytes()})
     cli("fetch", "pku", "--detector", "yolov5nu.pt", *tiny_backbone)
     (tmp_path / "yolov5nu.pt").unlink()
@@ -98,7 +113,6 @@ from ultralytics import utils
 from ultralytics.utils.events import events
 assert not (utils.ONLINE or utils.AUTOINSTALL or events.enabled)
 assert state() == before
-assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
     home = write(tmp_path, {".config/Ultralytics/settings.json": b"{}"})
     env = {"HOME": str(home)} | {key: os.environ.get(key, "") for key in ("PATH", "PYTHONPATH", "POSECAST_MODELS")}

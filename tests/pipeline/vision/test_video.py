@@ -1,7 +1,6 @@
 """Images and poses line up, and no feature from a wrong frame is stored."""
 
 import io
-import platform
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -183,7 +182,7 @@ def test_a_phone_video_is_turned_upright(cli, raw, encoder, tmp_path):
     assert expected[:40].mean() > 200
 
 
-@pytest.mark.parametrize("route", ["onnxruntime", "torch", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("route", ["openvino", "torch", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_features_equal_the_plain_computation(cli, raw, cache, tiny_backbone, monkeypatch, tmp_path, route):
     import timm
     import torch
@@ -195,7 +194,7 @@ def test_features_equal_the_plain_computation(cli, raw, cache, tiny_backbone, mo
     video = video_bytes(cv2.resize(image, (1920, 1080)) for image in images)
     write(raw, {f"{TRAIN}.skeleton": made.ntu_text(walk(44)), f"{TRAIN}_rgb.avi": video})
     said = cli("prepare", "ntu", "--raw", raw, *tiny_backbone, "--device", "cuda" if route == "cuda" else "cpu")
-    assert ("stays on torch" in said) == (route == "torch")
+    assert ("stays on torch, which is slower (TypeError: 'NoneType'" in said) == (route == "torch")
     arrays = stored(cache)
     model = timm.create_model(
         "test_resnet", pretrained=True, num_classes=0, pretrained_cfg_overlay={"file": tiny_backbone[3]}
@@ -243,41 +242,17 @@ def test_downloaded_weights_load_without_asking_the_hub(tiny_backbone, tmp_path,
 
 
 @pytest.mark.parametrize("corner", [(501, 93), (-333, -7), (1400, 611), (5000, 0)])
-def test_the_fast_cut_and_resize_equal_the_plain_ones_to_the_bit(corner):
+def test_the_cut_and_resize_equal_pils_to_the_bit(corner):
     noise = np.random.default_rng(0).integers(0, 255, (270, 480, 3), np.uint8)
     content = io.BytesIO(video_bytes([cv2.resize(noise, (1920, 1080))]))
-    video = Video(None, content, 1, ntu.dataset())
+    video = Video(None, content, {"length": [1]}, ntu.dataset())
     (frame,) = video.frames(np.array([0]))
     box = (*corner, corner[0] + 900, corner[1] + 900)
     expected = frame.to_image().crop(box).resize((300, 300), Image.Resampling.BILINEAR)
     np.testing.assert_array_equal(resize(video.cut(frame, np.array(box)), (300, 300)), expected)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="onnxruntime blocks channels only on x86")
-def test_tuning_moves_the_gates_and_keeps_the_output():
-    import onnxruntime
-    import timm
-    import torch
-
-    from posecast.pipeline.vision.network import _convert
-    from posecast.pipeline.vision.tuning import tune
-
-    class Gated(torch.nn.Sequential):
-        size, weights_sha256 = (32, 32), ""
-
-        def forward(self, images):
-            return super().forward(images.permute(0, 3, 1, 2) / 255)
-
-    torch.manual_seed(0)
-    nn, gate = torch.nn, timm.layers.SEModule(32, rd_channels=16)
-    model = Gated(nn.Conv2d(3, 32, 3), nn.SiLU(), gate, nn.Conv2d(32, 16, 1)).eval()
-    tuned, image = tune(_convert(model)), torch.randint(255, (1, 32, 32, 3), dtype=torch.uint8)
-    assert b"/gated" in tuned
-    (output,) = onnxruntime.InferenceSession(tuned).run(None, {"images": image.numpy()})
-    np.testing.assert_allclose(output, model(image).detach(), atol=1e-5)
-
-
-@pytest.mark.parametrize("shape", [(900, 900, 4), (450, 450, 3), (100, 100, 4), (300, 300, 3)])
+@pytest.mark.parametrize("shape", [(900, 900, 3), (450, 450, 3), (100, 100, 3), (300, 300, 3)])
 def test_the_gpus_resize_is_within_a_grey_level_of_the_cpus(shape):
     import torch
 
