@@ -1,22 +1,23 @@
 """What the pipeline's commands print for people."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from posecast.cache.manifest import SPLITS, Manifest
+from posecast.cache.missing import Problem
 
 MAX_LISTED = 10
 
 
 def table(rows: Sequence[Sequence[Any]]) -> str:
-    """The first column to the left, the others to the right."""
+    """Lay out `rows` with the first column to the left, and the others to the right."""
+    from tabulate import tabulate
+
     cells = [[f"{c:.1f}" if isinstance(c, float) else f"{c:,}" if isinstance(c, int) else c for c in r] for r in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
-    )
+    return tabulate(cells, tablefmt="plain", disable_numparse=True, stralign="right", colalign=["left"])
 
 
 def size(count: float) -> str:
@@ -29,16 +30,18 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} s"
 
 
-def listed(title: str, items: Sequence[str], most: int | None = MAX_LISTED) -> list[str]:
-    more = [f"  and {len(items) - most:,} more; --json lists all"] if most and len(items) > most else []
-    return [f"{title} ({len(items):,}):", *(f"  {item}" for item in items[:most]), *more] if items else []
+def listed(title: str, items: Sequence[str], limit: int | None = MAX_LISTED) -> list[str]:
+    more = [f"  and {len(items) - limit:,} more; --json lists all"] if limit and len(items) > limit else []
+    return [f"{title} ({len(items):,}):", *(f"  {item}" for item in items[:limit]), *more] if items else []
 
 
 def counts(values: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in values.items() if count) or "none"
+    """Return text such as "3 clips, 1 other file". For a count of 1, the nouns clips, files and videos lose their s."""
+    texts = (f"{count:,} {name.replace('_', ' ')}" for name, count in values.items() if count)
+    return ", ".join(re.sub(r"^(1 .*(?:clip|file|video))s\b", r"\1", text) for text in texts) or "none"
 
 
-def prepared(manifest: Manifest, problems: list[dict[str, Any]]) -> str:
+def prepared(manifest: Manifest, problems: list[Problem]) -> str:
     clips = manifest.usable().values()
     found = {
         "clips": len(clips),
@@ -49,7 +52,7 @@ def prepared(manifest: Manifest, problems: list[dict[str, Any]]) -> str:
     lines = [f"{manifest.folder}: {counts(found)}", *manifest.notes]
     lines += listed("Input that could not be used", [problem["message"] for problem in problems], None)
     if problems:
-        lines.append("All the rest is finished. Mend or remove these and run again, or pass --skip-damaged.")
+        lines.append("All the rest is finished. Fix or remove these and run again, or pass --skip-damaged.")
     return "\n".join(lines)
 
 
@@ -112,9 +115,7 @@ def checked(result: dict[str, Any]) -> str:
 
 def explained(result: dict[str, Any]) -> str:
     def spans(runs: list[dict[str, Any]], key: str) -> list[str]:
-        return [
-            f"{run['first']}" + f" to {run['last']}" * (run["last"] > run["first"]) + f": {run[key]}" for run in runs
-        ]
+        return [" to ".join(map(str, sorted({run["first"], run["last"]}))) + f": {run[key]}" for run in runs]
 
     lines = [f"{result['clip']}: {result['frames']} frames, subject {result['subject']}, split {result['split']}"]
     lines += [*(f"{role}: {file}" for role, file in result["files"].items()), *result["problems"]]

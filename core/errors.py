@@ -1,4 +1,4 @@
-"""The errors that posecast raises on purpose. Each message names the cause and the mend."""
+"""The errors that posecast raises on purpose. Each message names the cause and the remedy."""
 
 
 class PosecastError(Exception):

@@ -11,7 +11,7 @@ from posecast.core.arrays import Array
 
 
 def fingerprint(*parts: Any) -> str:
-    """A short hash of JSON-like values."""
+    """Return a short hash of JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 

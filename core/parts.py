@@ -1,4 +1,4 @@
-"""Dealing work out to the jobs of an array, as `--part I/N` does."""
+"""Sharing work between the jobs of an array, as `--part I/N` does."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 def take_part(items: Iterable[Item], part: str | None) -> list[Item]:
-    """Every Nth item from the Ith, or all. Part 0 is part N, so schedulers may count from 0 or from 1."""
+    """Return every Nth item from the Ith, or all. Part 0 is part N, so schedulers may count from 0 or from 1."""
     if part is None:
         return list(items)
     match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", part)

@@ -10,7 +10,7 @@ from .errors import SettingsError
 
 
 def setting(default: Any, about: str, *, choices: tuple[Any, ...] = (), low: float = 0, high: float = math.inf) -> Any:
-    """A field with its help text. Numbers must lie in `low..high`, both included."""
+    """Declare a field with its help text. Numbers must lie in `low..high`, both included."""
     return field(default=default, metadata={"about": about, "choices": choices, "low": low, "high": high})
 
 
@@ -19,13 +19,13 @@ def flag(name: str) -> str:
 
 
 def value_type(annotation: Any) -> type:
-    """`int` for both `int` and `int | None`."""
+    """Return `int` for both `int` and `int | None`."""
     return next((kind for kind in get_args(annotation) if kind is not NoneType), annotation)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Checks each field against its declaration when made."""
+    """A base class that checks each field against its declaration."""
 
     def __post_init__(self) -> None:
         for item in fields(self):
@@ -50,5 +50,5 @@ class Settings:
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
-        """These settings out of a mapping that may hold others too."""
+        """Take these settings out of a mapping that may hold others too."""
         return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})

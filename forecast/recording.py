@@ -48,7 +48,7 @@ def forecast_file(run: Run, path: Path, video: Path | None, frame: int | None, m
     made: dict[str, Arrays] = {}
     clip = Clip(path.stem, files, made, {})
     for name in (name for name in dataset.stages if name not in IMAGE_STAGES):
-        made[name] = STAGES[name](dataset, run.preparation | {"labelled_only": False}, machine).work(clip)
+        made[name] = STAGES[name].build(dataset, run.preparation | {"labelled_only": False}, machine).work(clip)
 
     module, positions = Standalone(run), made["joints"]["positions"]
     if len(whole := positions[~np.isnan(positions).any(axis=(1, 2))]):

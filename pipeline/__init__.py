@@ -1,1 +1,11 @@
-"""Raw files to shards. `preparation.prepare` is the way in."""
+"""Raw files to shards."""
+
+from typing import TYPE_CHECKING
+
+from posecast.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from .preparation import prepare
+
+__all__ = ["prepare"]
+__getattr__ = lazy_exports(__name__, prepare=".preparation")

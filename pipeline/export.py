@@ -23,11 +23,11 @@ CHUNK = 4096  # windows in memory at a time
 
 
 def write_npz(windows: Windows, path: Path) -> None:
-    """The items of `windows`, stacked. Each frame is then stored as often as a window holds it."""
+    """Write the items of `windows`, stacked. Each frame is then stored as often as a window holds it."""
     index, window, joints = windows.index, windows.window, windows.skeleton.joints
 
     def poses(rows: Array) -> Array:
-        whole = windows.positions.take(rows["row"], window.observed + window.future)
+        whole = windows.positions.take(rows["row"], window.length)
         return windows.skeleton.centre(whole, window.observed - 1)
 
     clips, actions = np.array(windows.clips), np.array(windows.actions)
@@ -57,7 +57,7 @@ def write_npz(windows: Windows, path: Path) -> None:
 
 
 def write_pyskl(manifest: Manifest, path: Path, partial: bool) -> int:
-    """pyskl's pickle of `split` and `annotations`. Returns the number of annotations."""
+    """Write pyskl's pickle of `split` and `annotations`, and return the number of annotations."""
     split: dict[str, list[str]] = {name: [] for name in SPLITS}
     annotations = []
     for clip, annotation in _annotations(manifest, partial):
@@ -70,7 +70,7 @@ def write_pyskl(manifest: Manifest, path: Path, partial: bool) -> int:
 
 
 def _annotations(manifest: Manifest, partial: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The selected person in each stretch of one action: all recorded joints, in metres, zero where missing."""
+    """Yield the selected person in each stretch of one action: all recorded joints, in metres, zero where missing."""
     background = load_dataset(manifest.dataset, manifest.description).background
     stages: list[str] = [stage for stage in ("parse", "select") if stage in manifest.stages]
     for shard in manifest.readable_shards(stages, partial):

@@ -8,34 +8,24 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from posecast.cache.manifest import DEFAULT_NAME, Manifest, StageEntry, preparation_folder
-from posecast.cache.missing import list_problems
-from posecast.cache.window_settings import WindowSettings
+from posecast.cache.missing import Problem, list_problems
 from posecast.core.devices import Machine
 from posecast.core.errors import DamagedShardError, PosecastError, SettingsError
 from posecast.core.files import locked
 from posecast.core.hashing import fingerprint
 from posecast.core.parts import take_part
 from posecast.core.settings import Settings, flag, setting
+from posecast.recipes.reading import recipe_settings
 
 from .datasets import DESCRIBED, load_dataset
 from .datasets.description import find_description
-from .inspect.anomalies import doubt_boxes
+from .inspect.anomalies import unboxed_warning
 from .scan import scan
-from .stages import crop, features, filter, joints, parse, select
 from .stages.stage import Stage
+from .stages.table import IMAGE_STAGES, STAGES
 from .vision.weights import pin_weights
 
 log = logging.getLogger(__name__)
-
-STAGES = {
-    "parse": parse.stage,
-    "select": select.stage,
-    "filter": filter.stage,
-    "joints": joints.stage,
-    "crop": crop.stage,
-    "features": features.stage,
-}
-IMAGE_STAGES = ("crop", "features")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,40 +33,49 @@ class PrepareSettings(Settings):
     images: bool = setting(True, "Run crop and features too.")
 
 
-SETTINGS: tuple[type[Settings], ...] = (
-    PrepareSettings,
-    WindowSettings,
-    filter.FilterSettings,
-    crop.CropSettings,
-    features.FeatureSettings,
-)
+SETTINGS = (PrepareSettings, *dict.fromkeys(settings for kind in STAGES.values() for settings in kind.settings))
 
 
 class Prepared(NamedTuple):
     manifest: Manifest
-    problems: list[dict[str, Any]]  # with the input
+    problems: list[Problem]  # with the input
 
 
 def prepare(
     cache: str | os.PathLike[str],
     dataset: str,
-    raw: Sequence[str | os.PathLike[str]] = (),
+    raw: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] = (),
     *,
     name: str = DEFAULT_NAME,
+    recipe: str | os.PathLike[str] | None = None,
     stage: str | None = None,
     part: str | None = None,
     jobs: int | None = None,
     device: str = "auto",
     **settings: Any,
 ) -> Prepared:
-    """Run all stages that are not up to date, or only `stage`.
+    """Turn raw files into shards, running every stage that is not up to date.
 
-    `raw` adds sources. `settings` are named like the flags; one that is left out keeps its stored value.
-    `part`, such as "3/8", takes that share of the shards.
+    Args:
+        cache: The folder that holds the shards of all datasets.
+        dataset: "ntu", "pku", "h36m", or "clips" for your own recordings.
+        raw: Folders and archives to add to those of earlier calls.
+        name: The preparation, if the dataset has several.
+        recipe: A TOML file, or "paper", whose [prepare] table lies under `settings`.
+        stage: Run only this stage.
+        part: Make only this share of the shards, such as "3/8".
+        jobs: The number of workers; by default one for each core.
+        device: Where the image networks run: "auto", "cpu" or "cuda".
+        settings: Named like the flags, such as `images=False`. One that is left out keeps its stored value.
+
+    Returns:
+        The manifest, and the problems with the input. A damaged file costs only its own clip, and raises nothing.
     """
     from .runner import run_stage
 
     machine = Machine(jobs=jobs, device=device)
+    raw = [raw] if isinstance(raw, str | os.PathLike) else raw
+    settings = recipe_settings(recipe, "prepare", dataset) | settings
     take_part((), part)  # a wrong one is refused before anything is stored
     # The tasks of an array follow the manifest, and neither scan nor wait for each other.
     as_stored = _as_stored(cache, dataset, name, machine) if part and not raw and not settings else None
@@ -96,8 +95,12 @@ def prepare(
             met.add(str(error))
             log.info("%s", error)
     done = manifest.finished(wanted, members)
-    if "crop" in wanted and "detector" in stages["crop"].settings and (doubt := doubt_boxes(manifest, done["crop"])):
-        log.warning("%s", doubt)
+    if (
+        "crop" in wanted
+        and "detector" in stages["crop"].settings
+        and (warning := unboxed_warning(manifest, done["crop"]))
+    ):
+        log.warning("%s", warning)
     return Prepared(manifest, list_problems(manifest, done))
 
 
@@ -116,7 +119,7 @@ def register(
     machine: Machine,
     only: str | None = None,
 ) -> tuple[Manifest, dict[str, Stage]]:
-    """`plan`, stored. Under a lock, or two jobs could each drop the other's sources."""
+    """Store the result of `plan`, under a lock, as two jobs could each drop the other's sources."""
     with locked(preparation_folder(cache, dataset, name).parent / ".lock"):
         manifest, stages = plan(cache, dataset, raw, name, settings, machine, only)
         manifest.save()
@@ -126,12 +129,12 @@ def register(
 def _as_stored(
     cache: str | os.PathLike[str], dataset_name: str, name: str, machine: Machine
 ) -> tuple[Manifest, dict[str, Stage]] | None:
-    """The stored manifest and its stages, without a scan. None if a file of weights has changed since."""
+    """Return the stored manifest and its stages without a scan, or None if a file of weights has changed since."""
     manifest = Manifest.open(cache, dataset_name, name)
     dataset = load_dataset(dataset_name, manifest.description)
     if settle(dataset.defaults, manifest.settings, {}) != manifest.settings:
         return None
-    return manifest, {key: STAGES[key](dataset, manifest.settings, machine) for key in dataset.stages}
+    return manifest, {key: STAGES[key].build(dataset, manifest.settings, machine) for key in dataset.stages}
 
 
 def plan(
@@ -143,7 +146,7 @@ def plan(
     machine: Machine,
     only: str | None = None,
 ) -> tuple[Manifest, dict[str, Stage]]:
-    """The manifest as it will be with these sources and settings, and its stages. Writes nothing."""
+    """Return the manifest as it will be with these sources and settings, and its stages. Nothing is written."""
     folder = preparation_folder(cache, dataset_name, name)
     stored = Manifest.open(cache, dataset_name, name) if (folder / "manifest.json").exists() or not raw else None
     paths = [str(Path(path).expanduser().resolve()) for path in raw]
@@ -168,7 +171,7 @@ def plan(
     if stored and redescribed:
         _redescribe(manifest, stored.description)
     manifest.settings = settle(dataset.defaults, manifest.settings, settings)
-    stages = {key: STAGES[key](dataset, manifest.settings, machine) for key in dataset.stages}
+    stages = {key: STAGES[key].build(dataset, manifest.settings, machine) for key in dataset.stages}
     wanted_stages(manifest, stages, only)
     if raw or redescribed or not only or stages[only].roles:
         scan(manifest, dataset)
@@ -186,7 +189,7 @@ def plan(
 
 
 def settle(defaults: Mapping[str, Any], stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Given values over stored ones over the dataset's defaults, all checked."""
+    """Return the given values over stored ones over the dataset's defaults, all checked."""
     merged = {**defaults, **stored, **given}
     values = {key: value for kind in SETTINGS for key, value in asdict(kind.pick(merged)).items()}
     if unknown := sorted(given.keys() - values.keys()):

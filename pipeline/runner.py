@@ -1,24 +1,23 @@
 """Running a stage's unfinished shards on joblib workers."""
 
 import os
-import sys
 import threading
 import time
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 from joblib import Parallel, delayed
-from tqdm import tqdm
 
 from posecast.cache.manifest import Manifest
 from posecast.cache.shard import Header
 from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError
 from posecast.core.files import temporary_name
+from posecast.core.progress import progress_bar
 
 from .sources.raw import RawFile, unpacked
 from .stages.stage import Stage
-from .update import Job, update_shard
+from .update import ShardTask, update_shard
 
 Members = dict[str, list[str]]  # the clips of some shards
 
@@ -33,18 +32,17 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, mem
         if not done[earlier].keys() >= manifest.stages[name]["shards"].keys() & members.keys():
             raise PosecastError(f"{name} reads stage {earlier}, which is unfinished: run {manifest.command(earlier)}")
     scratch = temporary_name(manifest.folder / name)
-    jobs = _jobs(manifest, name, stage, members, done[name], scratch, machine.workers)
-    if not jobs:
+    tasks = _tasks(manifest, name, stage, members, done[name], scratch, machine.workers)
+    if not tasks:
         return 0
-    clips = sum(len(job.clips) for job in jobs)
-    workers = min(machine.workers, len(jobs))
-    files = [file for job in jobs for held in job.clips.values() for file in held.values()]
+    clips = sum(len(task.clips) for task in tasks)
+    workers = min(machine.workers, len(tasks))
+    files = [file for task in tasks for held in task.clips.values() for file in held.values()]
     small = sum(file.copies[0].size for file in files) + clips * BYTES_A_CLIP < SMALL_BYTES
-    pace = 0.1 if sys.stderr.isatty() else 30  # seconds between updates
-    with unpacked(files, scratch), tqdm(desc=f"{name:8}", total=clips, unit="clip", mininterval=pace) as bar:
+    with unpacked(files, scratch), progress_bar(desc=f"{name:8}", total=clips, unit="clip") as bar:
         if stage.threaded or workers == 1 or small:
             pool = Parallel(workers if stage.threaded else 1, backend="threading")
-            pool(delayed(update_shard)(stage, job, bar.update) for job in jobs)
+            pool(delayed(update_shard)(stage, task, bar.update) for task in tasks)
         else:
             # Always the same pool size, so that the processes of one stage serve the next.
             pool = Parallel(
@@ -55,33 +53,33 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, mem
                 initargs=(os.getpid(),),
             )
             try:
-                for count in pool(delayed(update_shard)(stage, job) for job in jobs):
+                for count in pool(delayed(update_shard)(stage, task) for task in tasks):
                     bar.update(count)
             except BrokenExecutor as error:
                 raise PosecastError(
-                    "a worker was killed, most likely for want of memory: run again, with fewer --jobs"
+                    "a worker was killed, most likely because memory ran out: run again, with fewer --jobs"
                 ) from error
-    return len(jobs)
+    return len(tasks)
 
 
-def _jobs(
+def _tasks(
     manifest: Manifest, name: str, stage: Stage, members: Members, done: dict[str, Header], scratch: Path, workers: int
-) -> list[Job]:
+) -> list[ShardTask]:
     about = {"stage": name, "dataset": manifest.dataset, "units": "mm", "fps": manifest.fps}
     about |= {"settings": dict(stage.settings), **stage.about}
-    stamps = manifest.stages[name]["shards"]
-    # A mended archive member has the fingerprint of the damaged one, so failures are never final.
-    left = [shard for shard in stamps if shard in members and (shard not in done or done[shard].problems)]
+    raw_hashes = manifest.stages[name]["shards"]
+    # A repaired archive member has the fingerprint of the damaged one, so failures are never final.
+    left = [shard for shard in raw_hashes if shard in members and (shard not in done or done[shard].problems)]
     among = sum(len(members[shard]) for shard in left) // workers
-    jobs = []
+    tasks = []
     for shard in left:
         clips = {
             clip: {role: RawFile(entry, scratch, among) for role, entry in files.items()}
             for clip, files in stage.files(manifest, members[shard]).items()
         }
         earlier = {earlier: manifest.path(earlier, shard) for earlier in stage.reads}
-        jobs.append(Job(manifest.path(name, shard), stamps[shard], about, earlier, clips))
-    return jobs
+        tasks.append(ShardTask(manifest.path(name, shard), raw_hashes[shard], about, earlier, clips))
+    return tasks
 
 
 def _exit_with_parent(parent: int) -> None:

@@ -15,21 +15,21 @@ from .stages.stage import Clip, Stage
 
 
 @dataclass(frozen=True)
-class Job:
+class ShardTask:
     """All that a worker needs to make one shard."""
 
     path: Path
-    stamp: str
+    raw_hash: str  # of its clips and their raw files
     about: dict[str, Any]
     earlier: dict[str, Path]
     clips: dict[str, dict[str, RawFile]]
 
 
-def update_shard(stage: Stage, job: Job, tick: Callable[[], object] = lambda: None) -> int:
-    """Returns the number of clips, and calls `tick` after each."""
-    earlier = {name: read_shard(path, stage.only) for name, path in job.earlier.items()}
-    old, records = _stored(job.path), {}
-    for name, files in job.clips.items():
+def update_shard(stage: Stage, task: ShardTask, tick: Callable[[], object] = lambda: None) -> int:
+    """Return the number of clips, and call `tick` after each."""
+    earlier = {name: read_shard(path, stage.only) for name, path in task.earlier.items()}
+    old, records = _stored(task.path), {}
+    for name, files in task.clips.items():
         before = {key: shard.records.get(name) for key, shard in earlier.items()}
         usable = {key: record for key, record in before.items() if record and record.arrays}
         if len(usable) == len(before):
@@ -38,10 +38,10 @@ def update_shard(stage: Stage, job: Job, tick: Callable[[], object] = lambda: No
             records[name] = old[name]
         tick()
     if stage.roles:
-        _keep_what_needs_raw_files(records, _stored(job.path))
-    inputs = shard_inputs(job.stamp, {name: shard.header for name, shard in earlier.items()})
-    write_shard(job.path, inputs, job.about, dict(sorted(records.items())))
-    return len(job.clips)
+        _keep_what_needs_raw_files(records, _stored(task.path))
+    inputs = shard_inputs(task.raw_hash, {name: shard.header for name, shard in earlier.items()})
+    write_shard(task.path, inputs, task.about, dict(sorted(records.items())))
+    return len(task.clips)
 
 
 def _stored(path: Path) -> dict[str, Record]:

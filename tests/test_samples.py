@@ -12,7 +12,7 @@ from made import stored, write
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
 from posecast.pipeline.datasets import kinect
-from posecast.pipeline.inspect.anomalies import most_doubtful
+from posecast.pipeline.inspect.anomalies import most_anomalous
 from posecast.pipeline.preparation import prepare
 from posecast.pipeline.vision import boxes
 from posecast.train.scoring.scores import evaluate
@@ -87,7 +87,7 @@ def test_the_parser_equals_the_plain_one(samples, ntu):
 
 
 def test_a_chosen_ghost_tops_the_contact_sheet(ntu, cache):
-    worst = most_doubtful(Manifest.open(cache, "ntu"), kinect.recorded(), 3)
+    worst = most_anomalous(Manifest.open(cache, "ntu"), kinect.recorded(), 3)
     assert sorted(worst) == [f"S001C001P002R002A0{action}" for action in (12, 13, 15)]
 
 

@@ -37,7 +37,7 @@ def explain(dataset: str, cache: Path, name: str, clip: str, as_json: bool) -> N
 @click.command(epilog="Example: posecast preview ntu S001C001P001R001A043 --frame 30")
 @options.preparation
 @click.argument("clip", required=False)
-@click.option("--frame", type=int, help="The frame to show, from 0.  [default: the most doubtful]")
+@click.option("--frame", type=int, help="The frame to show, from 0.  [default: the most unusual]")
 @click.option("--count", type=click.IntRange(1, 100), default=12, show_default=True, help="Clips to show without CLIP.")
 @click.option(
     "--out",
@@ -47,7 +47,7 @@ def explain(dataset: str, cache: Path, name: str, clip: str, as_json: bool) -> N
     help="A .png or .jpg file.",
 )
 def preview(dataset: str, cache: Path, name: str, clip: str | None, frame: int | None, count: int, out: Path) -> None:
-    """Draw what the model will see: of CLIP, or of the most doubtful clips."""
+    """Draw what the model will see: of CLIP, or of the most unusual clips."""
     from posecast.pipeline.inspect import preview as pictures
 
     if frame is not None and not clip:

@@ -5,38 +5,19 @@ from typing import Any
 
 import click
 
-from posecast.cache.window_settings import WindowSettings
 from posecast.cli import options, text
 from posecast.core.devices import Machine
 from posecast.core.settings import Settings
 from posecast.pipeline import preparation
-from posecast.pipeline.stages.crop import CropSettings
-from posecast.pipeline.stages.features import FeatureSettings
-from posecast.pipeline.stages.filter import FilterSettings
+from posecast.pipeline.stages.table import STAGES
 from posecast.recipes.reading import recipe_settings
-
-STAGE_HELP: dict[str, tuple[str, tuple[type[Settings], ...]]] = {
-    "parse": ("Stage 1: read every body in the skeleton files.", ()),
-    "select": ("Stage 2: choose the person whose joints vary most.", ()),
-    "filter": ("Stage 3: mark the frames that are noise.", (FilterSettings, WindowSettings)),
-    "joints": ("Stage 4: keep the joints to forecast, with their averages.", ()),
-    "crop": ("Stage 5: place a square about the person.", (CropSettings, WindowSettings)),
-    "features": ("Stage 6: encode the crops with an image backbone.", (FeatureSettings,)),
-}
-EXAMPLE_FLAGS = {
-    "prepare": " --raw downloads",
-    "parse": " --raw downloads",
-    "filter": " --max-step-mm 300",
-    "crop": " --write-images crops",
-    "features": " --backbone resnet18",
-}
 
 
 def _settings(dataset: str, recipe: str | None, flags: dict[str, Any]) -> dict[str, Any]:
     return recipe_settings(recipe, "prepare", dataset) | options.given(flags)
 
 
-def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...]) -> click.Command:
+def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...], example: str) -> click.Command:
     @options.preparation
     @options.raw
     @options.recipe
@@ -48,13 +29,11 @@ def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...]) -
         cache: Path,
         name: str,
         raw: tuple[str, ...],
-        recipe: str | None,
         skip_damaged: bool,
         write_images: Path | None = None,
         **flags: Any,
     ) -> None:
-        settings = _settings(dataset, recipe, flags)
-        manifest, problems = preparation.prepare(cache, dataset, raw, name=name, stage=stage, **settings)
+        manifest, problems = preparation.prepare(cache, dataset, raw, name=name, stage=stage, **options.given(flags))
         if write_images:
             from posecast.pipeline.inspect.preview import write_crops
 
@@ -66,8 +45,7 @@ def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...]) -
     if stage == "crop":
         run = click.option("--write-images", type=options.FOLDER, help="Also write each crop there, as JPEG.")(run)
     verb = stage or "prepare"
-    example = f"posecast {verb} ntu{EXAMPLE_FLAGS.get(verb, '')}"
-    epilog = f"A flag that is left out keeps its stored value.\n\nExample: {example}"
+    epilog = f"A flag that is left out keeps its stored value.\n\nExample: posecast {verb} ntu {example}".rstrip()
     return click.command(verb, help=about, epilog=epilog)(run)
 
 
@@ -92,6 +70,6 @@ def check(
 
 COMMANDS = [
     check,
-    _command(None, "Run all stages that are not up to date.", preparation.SETTINGS),
-    *(_command(stage, about, kinds) for stage, (about, kinds) in STAGE_HELP.items()),
+    _command(None, "Run all stages that are not up to date.", preparation.SETTINGS, "--raw downloads"),
+    *(_command(name, kind.help, kind.settings, kind.example) for name, kind in STAGES.items()),
 ]

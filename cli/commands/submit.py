@@ -18,11 +18,11 @@ from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError
 from posecast.core.hashing import fingerprint
 from posecast.pipeline import preparation
+from posecast.pipeline.stages.table import STAGES
 from posecast.recipes.reading import built_in_recipes, recipe_settings
 from posecast.train.progress import is_finished
 
 from . import train as training
-from .stages import STAGE_HELP
 from .sweep import read_sweep, sweep_options
 
 log = logging.getLogger(__name__)
@@ -94,8 +94,8 @@ def _stage_command(stage: str | None, about: str, kinds: Sequence[Any]) -> None:
 
 
 _stage_command(None, "All stages that are not up to date.", preparation.SETTINGS)
-for _stage, (_about, _kinds) in STAGE_HELP.items():
-    _stage_command(_stage, _about, _kinds)
+for _stage, _kind in STAGES.items():
+    _stage_command(_stage, _kind.help, _kind.settings)
 
 
 @submit.command(epilog="Example: posecast submit train ntu --raw downloads --iaa p1 --out runs/gated")

@@ -30,6 +30,7 @@ class Dataset:
     read: Callable[[RawFile], tuple[int, Arrays]]  # a skeleton file's frame count and bodies, as in `parse`
     label: Callable[[Clip, int], Arrays]  # the `action` of each of that many frames
     roles: tuple[str, ...] = ("skeleton",)  # the files that those two take
+    suffixes: tuple[str, ...] = ()  # of skeleton files; of one take saved in several formats the first is read
     reading: Mapping[str, Any] = field(default_factory=dict)  # what else decides the result of `read`
     conversion: Mapping[str, Any] = field(default_factory=dict)  # likewise, but a change is redone in the same folder
     version: int = 1  # raise it when `read` gives other results, and stored clips are read again
@@ -61,6 +62,8 @@ class Dataset:
     has_pixels: bool = False  # whether `read` may return them
     project: Callable[[Array], Array] | None = None  # from positions to pixels
     spare_frames: Callable[[int], int] = lambda frames: 0  # by which a video may differ from its skeleton
+    video_by_time: bool = False  # whether video frames are matched to poses by time, and not row by row
+    unrotated_pixels: bool = False  # whether pixels refer to the picture as stored, before its rotation tag
 
     # Use
     stages: tuple[str, ...] = ("parse", "select", "filter", "joints", "crop", "features")
@@ -72,12 +75,12 @@ class Dataset:
 
 
 def table(name: str) -> list[str]:
-    """The lines of a text file in this folder."""
+    """Return the lines of a text file in this folder."""
     return Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
 
 
 def lacking(what: str, wanted: Iterable[str], found: Iterable[str]) -> list[str]:
-    """A line that names those of `wanted` that are not in `found`, if there are any."""
+    """Return a line that names those of `wanted` that are not in `found`, if there are any."""
     have = set(found)
     names = [name for name in wanted if name not in have]
     more = f" and {len(names) - 40} more" if len(names) > 40 else ""

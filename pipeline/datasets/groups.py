@@ -18,7 +18,3 @@ COARSEST = [
         "right_arm": ["right_upper_arm", "right_forearm"],
     },
 ]
-
-
-def named_pairs(joints: list[str]) -> list[list[str]]:
-    return [[joint, joint.replace("left_", "right_")] for joint in joints if joint.startswith("left_")]

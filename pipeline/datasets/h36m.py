@@ -9,12 +9,13 @@ import numpy as np
 
 from posecast.cache.manifest import Scoring, Traits
 from posecast.core.arrays import Array, Arrays
+from posecast.motion.names import find_pairs
 from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.readers.numbers import read_numbers, read_text
 from posecast.pipeline.sources.raw import RawFile
 
 from .dataset import Dataset, Placement, lacking
-from .groups import COARSEST, named_pairs
+from .groups import COARSEST
 
 MAX_MB = 64  # real files: 7 MB
 COLUMNS = 99  # the root's translation, then an axis-angle vector for each joint
@@ -90,7 +91,7 @@ _FILE = re.compile(rf"({'|'.join(SPLITS)})/({'|'.join(ACTIONS)})_([12])\.txt", r
 def dataset() -> Dataset:
     joints = list(BONES)
     parents = [joints.index(parent) if parent else -1 for parent, _ in BONES.values()]
-    recorded = Skeleton(joints=joints, parents=parents, root=None, pairs=named_pairs(joints))
+    recorded = Skeleton(joints=joints, parents=parents, root=None, pairs=find_pairs(joints))
     return Dataset(
         looks_for="files named like S5/walking_1.txt, in folders and archives",
         identify=identify,
@@ -137,7 +138,7 @@ def read(file: RawFile) -> tuple[int, Arrays]:
 
 
 def forward_kinematics(angles: Array) -> Array:
-    """Axis-angle vectors (frames, 32, 3) to positions in mm. The root neither moves nor turns.
+    """Turn axis-angle vectors (frames, 32, 3) into positions in mm. The root neither moves nor turns.
 
     Vectors are rows: a joint lies at its parent plus its offset times the parent's orientation.
     """
@@ -153,7 +154,7 @@ def forward_kinematics(angles: Array) -> Array:
 
 
 def _rotations(vectors: Array) -> Array:
-    """Rodrigues' formula: (..., 3) to (..., 3, 3)."""
+    """Turn (..., 3) into (..., 3, 3) by Rodrigues' formula. SciPy's would round stored positions differently."""
     angle = np.linalg.norm(vectors, axis=-1, keepdims=True)
     x, y, z = np.moveaxis(vectors / np.where(angle > 0, angle, 1), -1, 0)
     zero = np.zeros_like(x)

@@ -83,22 +83,22 @@ def read(file: RawFile) -> tuple[int, Arrays]:
 
 
 def parse_text(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
-    """The frame count, and for each sighting of a body its frame, its ID and (25, 5) numbers."""
+    """Return the frame count, and for each body in each frame its frame number, its ID and (25, 5) numbers."""
     if file.among >= MIN_FILES_FOR_COMPILED:
-        from posecast.pipeline.readers import ntu_compiled as ntu_fast
+        from posecast.pipeline.readers import ntu_compiled
 
-        if parsed := ntu_fast.parse_text(text, MAX_FRAMES, MAX_BODIES):
+        if parsed := ntu_compiled.parse_text(text, MAX_FRAMES, MAX_BODIES):
             return parsed
     return parse_carefully(file, text)
 
 
 def parse_carefully(file: RawFile, text: bytes) -> tuple[int, Array, Array, Array]:
-    """Takes loose spacing and names the line of any damage. All joint rows go to the number parser in one piece."""
+    """Parse as `parse_text` does, accepting loose spacing and naming the line of any damage."""
     text += b"\n"
     starts = np.concatenate([[0], np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1]).data
     lines = len(starts) - 1
 
-    def header(line: int, what: str, most: int, least: int = 0, fields: int = 1) -> int:
+    def header(line: int, what: str, high: int, low: int = 0, fields: int = 1) -> int:
         if line >= lines:
             raise file.damaged(f"the file ends where {what} should be", lines)
         row = text[starts[line] : starts[line + 1]]
@@ -106,8 +106,8 @@ def parse_carefully(file: RawFile, text: bytes) -> tuple[int, Array, Array, Arra
         if len(words) != fields or not words[0].isdigit() or len(words[0]) > 20:
             raise file.damaged(f"expected {what}, found {quote(row)}", line + 1)
         value = int(words[0])
-        if not least <= value <= most:
-            raise file.damaged(f"{what} is {value}, outside the limits of {least} to {most}", line + 1)
+        if not low <= value <= high:
+            raise file.damaged(f"{what} is {value}, outside the limits of {low} to {high}", line + 1)
         return value
 
     frames = header(0, "the frame count", MAX_FRAMES)

@@ -76,7 +76,7 @@ def place(clip: str) -> Placement:
 
 
 def read(file: RawFile) -> tuple[int, Arrays]:
-    """A slot is a body; a frame in which it holds only zeros is no sighting."""
+    """A slot is a body; it is absent from a frame in which it holds only zeros."""
     text = read_text(file, MAX_MB).replace(b"\r", b"").replace(b"\n ", b"\n").replace(b" \n", b"\n")
     slots = read_numbers(file, text.lstrip(b" "), count(1), SLOTS * JOINTS * 3).reshape(-1, SLOTS, JOINTS, 3)
     frame, slot = np.nonzero(slots.any(axis=(2, 3)))
@@ -84,7 +84,7 @@ def read(file: RawFile) -> tuple[int, Arrays]:
 
 
 def label(clip: Clip, frames: int) -> Arrays:
-    """Each frame's class, 0 for none. Where labels overlap, the later start wins."""
+    """Return each frame's class, 0 for none. Where labels overlap, the later start wins."""
     segments = _segments(clip.files["labels"]) if "labels" in clip.files else []
     used = sorted((start, end, kind) for start, end, kind in segments if 0 <= start < min(end, frames))
     action = np.zeros(frames)
@@ -115,6 +115,6 @@ def lacks(clips: Sequence[str]) -> list[str]:
     lines = lacking("views", (f"{take}-{view}" for take in takes for view in "LMR"), clips)
     if subjects := [take[-3:] for take in takes if take.startswith("A")]:
         lines += lacking("subjects", (f"N{number:02d}" for number in range(1, 14)), subjects)
-    if phase_1 := sum(not clip.startswith("A") for clip in clips):
-        lines += [f"{1076 - phase_1} of Phase 1's 1,076 sequences"] if phase_1 < 1076 else []
+    if 0 < (phase_1 := sum(not clip.startswith("A") for clip in clips)) < 1076:
+        lines.append(f"{1076 - phase_1} of Phase 1's 1,076 sequences")
     return lines

@@ -16,17 +16,17 @@ LEAP_PX = 300  # a crop that moves this far in one frame has changed its subject
 MAX_UNBOXED = 0.2  # share of the frames that a detector searched
 
 
-class Doubt(NamedTuple):
+class Anomaly(NamedTuple):
     weight: float  # from 0 to 1
     why: str
     frame: int
 
 
-def strongest_doubt(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Doubt:
-    """Of one clip, from its arrays by stage."""
-    parsed, chosen, judged, crop = (arrays.get(stage, {}) for stage in ("parse", "select", "filter", "crop"))
+def worst_anomaly(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Anomaly:
+    """Return what is most suspect in one clip, from its arrays by stage."""
+    parsed, chosen, filtered, crop = (arrays.get(stage, {}) for stage in ("parse", "select", "filter", "crop"))
     cropped = crop.get("frame", np.arange(0))
-    doubts = [Doubt(0, "no doubt", _middle(cropped if len(cropped) else np.arange(len(parsed["action"]))))]
+    anomalies = [Anomaly(0, "nothing unusual", _middle(cropped if len(cropped) else np.arange(len(parsed["action"]))))]
     if len(chosen.get("score", ())) > 1 and chosen["score"][0]:
         share = float(chosen["score"][1] / chosen["score"][0])
         seen = parsed["frame"][parsed["body"] == chosen["candidate"][1]]
@@ -35,27 +35,27 @@ def strongest_doubt(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Doubt:
         # Between two real people either choice is sound; a ghost shows by its unequal limbs.
         ours, theirs = (_asymmetry(parsed["positions"][parsed["body"] == b], skeleton) for b in chosen["candidate"][:2])
         ghostly = ours / (ours + theirs) if ours else 0.5
-        why = f"another body scores {share:.0%}" + " and is more symmetric" * (ours > 2 * theirs)
-        doubts.append(Doubt(share * ghostly, why, _middle(frames)))
-    if judged:
-        verdicts = judged["frame_verdict"]
-        if len(bad := np.flatnonzero(~np.isin(verdicts, (KEPT, UNLABELLED)))):
-            share, frame = len(bad) / len(verdicts), _middle(bad)
-            doubts.append(Doubt(share, f"{share:.0%} bad frames: {DROP_REASONS[verdicts[frame]]}", frame))
-        if len(jumps := np.flatnonzero(judged["step_verdict"] == JUMP)):
-            doubts.append(Doubt(0.5, "the body jumps", int(jumps[0])))
+        why = f"another body scores {share:.0%}{' and is more symmetric' if ours > 2 * theirs else ''}"
+        anomalies.append(Anomaly(share * ghostly, why, _middle(frames)))
+    if filtered:
+        reasons = filtered["frame_verdict"]
+        if len(bad := np.flatnonzero(~np.isin(reasons, (KEPT, UNLABELLED)))):
+            share, frame = len(bad) / len(reasons), _middle(bad)
+            anomalies.append(Anomaly(share, f"{share:.0%} bad frames: {DROP_REASONS[reasons[frame]]}", frame))
+        if len(jumps := np.flatnonzero(filtered["step_verdict"] == JUMP)):
+            anomalies.append(Anomaly(0.5, "the body jumps", int(jumps[0])))
     if len(cropped):
         if len(lost := cropped[np.isin(crop["origin"], (HELD, UNDETECTED))]):
             share = len(lost) / len(cropped)
-            doubts.append(Doubt(share, f"no box in {share:.0%} of frames", _middle(lost)))
+            anomalies.append(Anomaly(share, f"no box in {share:.0%} of frames", _middle(lost)))
         moves = np.linalg.norm(np.diff(centres(crop["box"]), axis=0), axis=1) / np.diff(cropped)
         if len(leaps := cropped[1:][moves > LEAP_PX]):
-            doubts.append(Doubt(1, "the crop leaps", int(leaps[0])))
-    return max(doubts, key=lambda doubt: doubt.weight)
+            anomalies.append(Anomaly(1, "the crop leaps", int(leaps[0])))
+    return max(anomalies, key=lambda anomaly: anomaly.weight)
 
 
-def most_doubtful(manifest: Manifest, skeleton: Skeleton, count: int) -> list[str]:
-    """Clip names, worst first. Among equals, those with a video come first."""
+def most_anomalous(manifest: Manifest, skeleton: Skeleton, count: int) -> list[str]:
+    """Return clip names, worst first. Among equals, those with a video come first."""
     wanted = {
         "parse": {"frame", "body", "positions", "action"},
         "select": None,
@@ -70,15 +70,15 @@ def most_doubtful(manifest: Manifest, skeleton: Skeleton, count: int) -> list[st
         }
         for clip, record in shards["parse"].records.items():
             if len(record.arrays.get("action", ())):
-                doubt = strongest_doubt(
+                anomaly = worst_anomaly(
                     {s: one.records[clip].arrays for s, one in shards.items() if clip in one.records}, skeleton
                 )
-                ranked.append((-doubt.weight, "video" not in manifest.clips[clip]["files"], clip))
+                ranked.append((-anomaly.weight, "video" not in manifest.clips[clip]["files"], clip))
     return [clip for _, _, clip in sorted(ranked)[:count]]
 
 
-def doubt_boxes(manifest: Manifest, shards: Iterable[str]) -> str | None:
-    """A warning if the detector's crops in these finished shards too often have no box of their own."""
+def unboxed_warning(manifest: Manifest, shards: Iterable[str]) -> str | None:
+    """Return a warning if the detector's crops in these finished shards too often have no box of their own."""
     origins = np.zeros(len(ORIGINS), int)
     for shard in shards:
         for record in read_shard(manifest.path("crop", shard), {"tally"}).records.values():
@@ -87,15 +87,15 @@ def doubt_boxes(manifest: Manifest, shards: Iterable[str]) -> str | None:
     searched = unboxed + origins[DETECTED]
     if unboxed <= MAX_UNBOXED * searched:
         return None
-    mend = ", and try --detector-pick confident" * (manifest.settings["detector_pick"] == "match")
+    remedy = ", and try --detector-pick confident" if manifest.settings["detector_pick"] == "match" else ""
     return (
         f"Warning: {unboxed:,} of {searched:,} crops have no box of their own and may miss the person. "
-        f"Look at {manifest.command('preview')}{mend}."
+        f"Look at {manifest.command('preview')}{remedy}."
     )
 
 
 def _asymmetry(positions: Array, skeleton: Skeleton) -> float:
-    """The mean difference in length between left and right bones, in mm."""
+    """Return the mean difference in length between left and right bones, in mm."""
     bones = np.linalg.norm(positions - positions[:, skeleton.parents], axis=-1)
     left, right = ([skeleton.index(pair[side]) for pair in skeleton.pairs] for side in (0, 1))
     differences = np.abs(bones[:, left] - bones[:, right])

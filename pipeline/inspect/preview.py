@@ -20,7 +20,7 @@ from posecast.pipeline.vision.frames import scaled_square, square
 from posecast.pipeline.vision.images import resize
 from posecast.pipeline.vision.video import open_video
 
-from .anomalies import most_doubtful, strongest_doubt
+from .anomalies import most_anomalous, worst_anomaly
 from .explain import clip_records
 
 CHOSEN, REJECTED, BOX, PERSON, TEXT = (60, 230, 60), (255, 60, 60), (255, 220, 0), (70, 190, 255), (235, 235, 235)
@@ -35,7 +35,7 @@ def preview(manifest: Manifest, clip: str, frame: int | None = None) -> Array:
 
 def contact_sheet(manifest: Manifest, count: int) -> Array:
     skeleton = load_dataset(manifest.dataset, manifest.description).recorded
-    tiles = [_tile(manifest, clip, None, (533, INPUT_PX)) for clip in most_doubtful(manifest, skeleton, count)]
+    tiles = [_tile(manifest, clip, None, (533, INPUT_PX)) for clip in most_anomalous(manifest, skeleton, count)]
     if not tiles:
         raise PosecastError(f"no clip is prepared yet: run {manifest.command('prepare')}")
     columns = min(2 if len(tiles) <= 12 else 3, len(tiles))
@@ -74,7 +74,7 @@ def write_crops(manifest: Manifest, folder: Path, part: str | None) -> list[dict
 def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int]) -> Array:
     dataset = load_dataset(manifest.dataset, manifest.description)
     arrays = {stage: record.arrays for stage, record in clip_records(manifest, clip).items()}
-    doubt, length = strongest_doubt(arrays, dataset.recorded), len(arrays["parse"]["action"])
+    doubt, length = worst_anomaly(arrays, dataset.recorded), len(arrays["parse"]["action"])
     frame = doubt.frame if frame is None else frame
     if not 0 <= frame < length:
         raise SettingsError(f"--frame {frame} is not among the {length} frames of {clip}, numbered from 0")

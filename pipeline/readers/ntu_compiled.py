@@ -15,12 +15,12 @@ POWERS = np.array([float(10**exponent) for exponent in range(23)])
 MIN_BODY_BYTES = 25 * 24
 
 
-def parse_text(text: bytes, most_frames: int, most_bodies: int) -> tuple[int, Array, Array, Array] | None:
-    """As `ntu.parse_carefully`, or None."""
+def parse_text(text: bytes, max_frames: int, max_bodies: int) -> tuple[int, Array, Array, Array] | None:
+    """Return what `ntu.parse_carefully` would, or None."""
     room = len(text) // MIN_BODY_BYTES + 1
     frame, body, numbers = np.empty(room, np.int32), np.empty(room, np.uint64), np.empty((room, 25, 5))
     # The last byte is none that any loop goes on from, so nothing reads past it.
-    frames, count = _read(np.frombuffer(text + b"\n\0", np.uint8), most_frames, most_bodies, frame, body, numbers)
+    frames, count = _read(np.frombuffer(text + b"\n\0", np.uint8), max_frames, max_bodies, frame, body, numbers)
     return (frames, frame[:count], body[:count], numbers[:count]) if frames >= 0 else None
 
 
@@ -37,7 +37,7 @@ def _digits(text: Any, at: int, value: Any) -> tuple[int, int]:
 
 @inner
 def _number(text: Any, at: int) -> tuple[int, float]:
-    """One that a space follows."""
+    """Read a number that a space follows."""
     if text[at] == N and text[at + 1] == A and text[at + 2] == N and text[at + 3] == SPACE:
         return at + 4, np.nan
     sign = -1.0 if text[at] == MINUS else 1.0
@@ -72,20 +72,20 @@ def _skip(text: Any, at: int, fields: int, ends_line: bool) -> int:
 
 
 @inner
-def _count(text: Any, at: int, most: int) -> tuple[int, int]:
-    """A whole number on a line of its own."""
+def _count(text: Any, at: int, limit: int) -> tuple[int, int]:
+    """Read a whole number on a line of its own."""
     end, value = _digits(text, at, 0)
-    fits = 0 < end - at < 7 and value <= most and text[end] <= SPACE
+    fits = 0 < end - at < 7 and value <= limit and text[end] <= SPACE
     return _skip(text, at, 1, True) if fits else -1, value
 
 
 @compiled()
-def _read(text: Any, most_frames: int, most_bodies: int, frame: Any, body: Any, numbers: Any) -> tuple[int, int]:
-    """The frames and the sightings, or -1 for both."""
-    at, frames = _count(text, 0, most_frames)
+def _read(text: Any, max_frames: int, max_bodies: int, frame: Any, body: Any, numbers: Any) -> tuple[int, int]:
+    """Return the numbers of frames and of rows, or -1 for both."""
+    at, frames = _count(text, 0, max_frames)
     row = 0
     for index in range(frames if at >= 0 else 0):
-        at, bodies = _count(text, at, most_bodies)
+        at, bodies = _count(text, at, max_bodies)
         for _ in range(bodies if at >= 0 else 0):
             end, body[row] = _digits(text, at, 0)
             frame[row] = index

@@ -10,7 +10,7 @@ from posecast.pipeline.sources.raw import RawFile
 
 
 def read_text(file: RawFile, limit_mb: int) -> bytes:
-    """A text file without its byte-order mark and its trailing white space."""
+    """Return a text file without its byte-order mark and its trailing white space."""
     text = file.read(limit_mb).removeprefix(codecs.BOM_UTF8).rstrip()
     if not text:
         raise file.damaged("the file is empty")
@@ -20,7 +20,7 @@ def read_text(file: RawFile, limit_mb: int) -> bytes:
 def read_numbers(
     file: RawFile, text: bytes, lines: Iterable[int], width: int, columns: Sequence[int] = (), between: str = " "
 ) -> Array:
-    """The wanted `columns`, or all, of rows of `width` fields, as float64.
+    """Return the wanted `columns`, or all, of rows of `width` fields, as float64.
 
     `lines` gives each row's line in `file`, and is read only to name a bad one.
     """
@@ -44,7 +44,7 @@ def read_numbers(
 
 
 def quote(text: bytes) -> str:
-    """The start of a bad line, fit for a message."""
+    """Return the start of a bad line, fit for a message."""
     return repr(text.strip()[:60])[1:] if text.strip() else "an empty line"
 
 

@@ -1,4 +1,4 @@
-"""Stage 3: a verdict on each frame and on each step into a frame. Nothing is smoothed or removed."""
+"""Stage 3: the reason, if any, to drop each frame and each step into a frame. Nothing is smoothed or removed."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache import drop_reasons as verdicts
+from posecast.cache.drop_reasons import DROP_REASONS, FAR, JUMP, KEPT, MISSING, SHORT, UNLABELLED
 from posecast.core.arrays import Array, Arrays
 from posecast.core.devices import Machine
 from posecast.core.settings import Settings, setting
@@ -18,26 +18,26 @@ from .stage import Clip, Stage
 
 @dataclass(frozen=True, kw_only=True)
 class FilterSettings(Settings):
-    min_height_mm: float = setting(600.0, "Least head-to-root plus root-to-foot length, in mm; 0 is off.")
+    min_height_mm: float = setting(600.0, "Minimum head-to-root plus root-to-foot length, in mm; 0 is off.")
     max_reach_mm: float = setting(1400.0, "Farthest that a joint may be from the root, in mm; 0 is off.")
     max_step_mm: float = setting(500.0, "Farthest that the root may move in one frame, in mm; 0 is off.")
     labelled_only: bool = setting(False, "Drop windows whose last observed frame has no label (pku).")
 
 
-def judge_frames(positions: Array, dataset: Dataset, limits: FilterSettings) -> Arrays:
-    """`positions` is (frames, recorded joints, 3). A frame gets the first verdict that applies."""
+def check_frames(positions: Array, dataset: Dataset, limits: FilterSettings) -> Arrays:
+    """`positions` is (frames, recorded joints, 3). A frame gets the first reason that applies."""
     skeleton = dataset.recorded
     root = positions[:, skeleton.root_index].astype(np.float64)
     reach = _length(positions - root[:, None])
     frame, step = np.zeros((2, len(positions)), np.uint8)
     if limits.max_reach_mm:
-        frame[(reach > limits.max_reach_mm).any(axis=1)] = verdicts.FAR
+        frame[(reach > limits.max_reach_mm).any(axis=1)] = FAR
     if dataset.head and dataset.foot:
         height = reach[:, skeleton.index(dataset.head)] + reach[:, skeleton.index(dataset.foot)]
-        frame[height < limits.min_height_mm] = verdicts.SHORT
-    frame[np.isnan(reach).any(axis=1)] = verdicts.MISSING
+        frame[height < limits.min_height_mm] = SHORT
+    frame[np.isnan(reach).any(axis=1)] = MISSING
     if limits.max_step_mm:
-        step[1:][_length(np.diff(root, axis=0)) > limits.max_step_mm] = verdicts.JUMP
+        step[1:][_length(np.diff(root, axis=0)) > limits.max_step_mm] = JUMP
     return {"frame_verdict": frame, "step_verdict": step}
 
 
@@ -50,16 +50,16 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
 
     def work(clip: Clip) -> Arrays:
         parsed = clip.earlier["parse"]
-        judged = judge_frames(selected(parsed["positions"], clip.earlier), dataset, limits)
+        reasons = check_frames(selected(parsed["positions"], clip.earlier), dataset, limits)
         if limits.labelled_only:
-            frame = judged["frame_verdict"]
-            frame[(frame == verdicts.KEPT) & (parsed["action"] == dataset.background)] = verdicts.UNLABELLED
-        return judged
+            frame = reasons["frame_verdict"]
+            frame[(frame == KEPT) & (parsed["action"] == dataset.background)] = UNLABELLED
+        return reasons
 
     return Stage(
         work=work,
         reads=("parse", "select"),
         only=("positions", "action", "row"),
         settings=asdict(limits) | {"root": dataset.recorded.root, "head": dataset.head, "foot": dataset.foot},
-        about={"verdicts": verdicts.DROP_REASONS},
+        about={"verdicts": DROP_REASONS},
     )

@@ -15,12 +15,12 @@ from .stage import Clip, Stage
 
 
 def keep_joints(positions: Array, dataset: Dataset) -> Array:
-    """(..., recorded joints, 3) to (..., kept joints, 3)."""
+    """Reduce (..., recorded joints, 3) to (..., kept joints, 3)."""
     return positions.take([dataset.recorded.index(joint) for joint in dataset.kept.joints], axis=-2)
 
 
 def average_joints(positions: Array, dataset: Dataset) -> Arrays:
-    """`positions_12` and so on. An average is NaN only where one of its own joints is missing."""
+    """Return `positions_12` and so on. An average is NaN only where one of its own joints is missing."""
     joints = dict(zip(dataset.kept.joints, positions.swapaxes(0, 1).astype(np.float64, order="C"), strict=True))
     averages = {}
     for scale in dataset.kept.scales:

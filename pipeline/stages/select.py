@@ -28,16 +28,16 @@ def select_body(parsed: Arrays) -> Arrays:
     return {"row": row, "candidate": candidates[order], "score": scores[order]}
 
 
-def selected(sightings: Array, earlier: Mapping[str, Arrays]) -> Array:
-    """From a row for each sighting to the chosen body's row for each frame, NaN where it is absent."""
+def selected(rows: Array, earlier: Mapping[str, Arrays]) -> Array:
+    """Return the chosen body's row of a parse array for each frame, NaN where that body is absent."""
     if "select" not in earlier:  # a dataset with one body, always there
-        return sightings
-    absent = np.full((1, *sightings.shape[1:]), np.nan, sightings.dtype)
-    return np.concatenate([sightings, absent])[earlier["select"]["row"]]
+        return rows
+    absent = np.full((1, *rows.shape[1:]), np.nan, rows.dtype)
+    return np.concatenate([rows, absent])[earlier["select"]["row"]]
 
 
 def _variance(positions: Array) -> float:
-    """var(x) + var(y) + var(z), with all present joints of all frames pooled."""
+    """Return var(x) + var(y) + var(z), with all present joints of all frames pooled."""
     axes = positions.reshape(-1, 3).T.astype(np.float64, order="C")
     present = ~np.isnan(axes[0])
     return float(axes.compress(present, axis=1).var(axis=1).sum()) if present.any() else 0.0

@@ -33,7 +33,7 @@ class Stage:
     threaded: bool = False  # its work frees the GIL and shares one network, so threads beat processes
 
     def files(self, manifest: Manifest, clips: list[str]) -> dict[str, dict[str, FileEntry]]:
-        """Those of `clips` that this stage works on, with the raw files that it reads."""
+        """Return those of `clips` that this stage works on, with the raw files that it reads."""
         held = {clip: manifest.clips[clip]["files"] for clip in clips}
         return {
             clip: {role: files[role] for role in self.roles if role in files}

@@ -8,7 +8,7 @@ from made import ACTOR, TRAIN, TRAIN_2, VAL, walk, write
 from posecast.cache.manifest import Manifest
 from posecast.pipeline.datasets import kinect
 from posecast.pipeline.inspect import preview as pictures
-from posecast.pipeline.inspect.anomalies import most_doubtful
+from posecast.pipeline.inspect.anomalies import most_anomalous
 from posecast.pipeline.synthetic.files import skeleton_text
 from posecast.pipeline.synthetic.people import ghost
 
@@ -64,7 +64,7 @@ def test_explain_and_preview_show_the_ghost_and_the_gap(cli, raw, cache, encoder
     assert count(out, pictures.REJECTED) == 0
     assert "60 frames" in cli("preview", "ntu", VAL, "--frame", "60", status=2)
 
-    assert most_doubtful(Manifest.open(cache, "ntu"), kinect.recorded(), 1) == [VAL]
+    assert most_anomalous(Manifest.open(cache, "ntu"), kinect.recorded(), 1) == [VAL]
     cli("preview", "ntu", "--count", "3", "--out", out)
     assert cv2.imread(str(out)).shape == (740, 1706, 3)
 

@@ -10,7 +10,7 @@ from posecast.cache import PosecastError, Skeleton, Windows
 from posecast.cache import drop_reasons as verdicts
 from posecast.cache.window_settings import WindowSettings
 from posecast.pipeline.datasets import kinect, ntu
-from posecast.pipeline.stages.filter import FilterSettings, judge_frames
+from posecast.pipeline.stages.filter import FilterSettings, check_frames
 from posecast.pipeline.stages.select import select_body
 from posecast.pipeline.synthetic.files import skeleton_text
 from posecast.pipeline.synthetic.people import ghost
@@ -69,10 +69,10 @@ def test_each_filter_rule():
     poses[2] = poses[2, 0] + (poses[2] - poses[2, 0]) * 0.3
     poses[3, JOINTS.index("left_hand")] = poses[3, 0] + (1401, 0, 0)
     poses[5] += (501, 0, 0)
-    judged = judge_frames(poses, ntu.dataset(), FilterSettings())
+    judged = check_frames(poses, ntu.dataset(), FilterSettings())
     assert judged["frame_verdict"].tolist() == [0, verdicts.MISSING, verdicts.SHORT, verdicts.FAR, 0, 0]
     assert judged["step_verdict"].tolist() == [0, 0, 0, 0, 0, verdicts.JUMP]
-    assert not judge_frames(poses, ntu.dataset(), FilterSettings(max_step_mm=0))["step_verdict"].any()
+    assert not check_frames(poses, ntu.dataset(), FilterSettings(max_step_mm=0))["step_verdict"].any()
 
 
 @given(

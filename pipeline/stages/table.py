@@ -1,0 +1,45 @@
+"""The stages, in order. A new stage is one file in this folder and one line here."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from posecast.cache.window_settings import WindowSettings
+from posecast.core.devices import Machine
+from posecast.core.settings import Settings
+from posecast.pipeline.datasets import Dataset
+
+from . import crop, features, filter, joints, parse, select
+from .stage import Stage
+
+
+class StageKind(NamedTuple):
+    build: Callable[[Dataset, Mapping[str, Any], Machine], Stage]
+    help: str
+    settings: tuple[type[Settings], ...] = ()  # their fields are its flags
+    example: str = ""  # flags for the example in its help
+    uses_images: bool = False  # --no-images leaves it out, and it may need a GPU
+
+
+STAGES = {
+    "parse": StageKind(parse.stage, "Read every body in the skeleton files.", (), "--raw downloads"),
+    "select": StageKind(select.stage, "Choose the person whose joints vary most."),
+    "filter": StageKind(
+        filter.stage, "Mark the frames that are noise.", (filter.FilterSettings, WindowSettings), "--max-step-mm 300"
+    ),
+    "joints": StageKind(joints.stage, "Keep the joints to forecast, with their averages."),
+    "crop": StageKind(
+        crop.stage,
+        "Place a square about the person.",
+        (crop.CropSettings, WindowSettings),
+        "--write-images crops",
+        True,
+    ),
+    "features": StageKind(
+        features.stage,
+        "Encode the crops with an image backbone.",
+        (features.FeatureSettings,),
+        "--backbone resnet18",
+        True,
+    ),
+}
+IMAGE_STAGES = tuple(name for name, kind in STAGES.items() if kind.uses_images)
