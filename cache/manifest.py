@@ -67,7 +67,7 @@ class StageEntry(TypedDict):
     reads: list[str]
     shards: dict[str, str]  # the shards to make, each with a hash of its clips and their raw files
     version: NotRequired[str]  # of the stage's method
-    sourceless: NotRequired[list[str]]  # the shards whose raw files have all gone
+    role: NotRequired[str]  # the raw file without which a clip cannot be redone, if there is one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -229,13 +229,22 @@ class Manifest:
         return done
 
     def pending(self, stage: str, done: Finished | None = None) -> list[str]:
-        """List the shards that are unfinished, or that another version of the stage made and that can be redone."""
-        entry, headers = self.stages[stage], (done or self.finished([stage]))[stage]
-        current, sourceless = entry.get("version", FIRST_VERSION), set(entry.get("sourceless", ()))
+        """List the shards that are unfinished, or out of date and can be redone, here or in an earlier stage."""
+        entry, done = self.stages[stage], done or self.finished([stage])
+        version, role = entry.get("version", FIRST_VERSION), entry.get("role")
+        earlier = {shard for name in entry["reads"] for shard in self.pending(name, done)}
+
+        def can_be_renewed(shard: str) -> bool:
+            records = read_shard(self.path(stage, shard), ()).records
+            old = (self.clips[clip]["files"] for clip, r in records.items() if r.state == "ok" and r.version != version)
+            return any(not role or not files[role].get("gone") for files in old)
+
         return [
             shard
             for shard in entry["shards"]
-            if shard not in headers or (headers[shard].version != current and shard not in sourceless)
+            if shard in earlier
+            or shard not in done[stage]
+            or (done[stage][shard].version != version and can_be_renewed(shard))
         ]
 
     def readable_shards(self, stages: Sequence[str], partial: bool, done: Finished | None = None) -> list[str]:

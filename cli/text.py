@@ -50,6 +50,7 @@ def prepared(manifest: Manifest, problems: list[Problem]) -> str:
         "other files ignored": manifest.ignored_files,
     }
     lines = [f"{manifest.folder}: {counts(found)}", *manifest.notes]
+    lines += _copies(manifest.copies)
     lines += listed("Input that could not be used", [problem["message"] for problem in problems], None)
     if problems:
         lines.append("All the rest is finished. Fix or remove these and run again, or pass --skip-damaged.")
@@ -59,6 +60,7 @@ def prepared(manifest: Manifest, problems: list[Problem]) -> str:
 def status(result: dict[str, Any]) -> str:
     clips = result["clips"]
     fates = {fate: clips[fate] for fate in ("used", "too_short", "all_dropped", "excluded", "unreadable", "pending")}
+    fates["repeated"] = clips["copies"]
     stages = [[name, stage["done"], stage["shards"]] for name, stage in result["stages"].items()]
     windows = [[key.replace("_", " "), *result[key].values()] for key in ("windows", "windows_with_features")]
     lines = [
@@ -77,9 +79,20 @@ def status(result: dict[str, Any]) -> str:
     lines.append(f"Other files ignored: {result['ignored_files']:,}")
     lines += listed("Files without a skeleton", result["without_skeleton"])
     lines += listed("Input that could not be used", [problem["message"] for problem in result["problems"]])
+    lines += _copies(result["copies"])
+    if result["outdated_shards"]:
+        lines.append(
+            f"Shards with clips from an earlier version of a stage: {result['outdated_shards']:,}. "
+            "They are readable, and `posecast prepare` redoes the clips whose raw files exist."
+        )
     lines += listed("Damaged files that were removed", result["withdrawn"])
     lines += listed("Damaged shards", result["damaged_shards"])
     return "\n".join([*lines, *result["notes"], *_jobs(result.get("jobs", []))])
+
+
+def _copies(copies: dict[str, str]) -> list[str]:
+    lines = [f"{copy} is the same recording as {used}, which is used" for copy, used in copies.items()]
+    return listed("Recordings under several names", lines)
 
 
 def _jobs(tasks: list[dict[str, Any]]) -> list[str]:
@@ -120,9 +133,9 @@ def explained(result: dict[str, Any]) -> str:
     lines = [f"{result['clip']}: {result['frames']} frames, subject {result['subject']}, split {result['split']}"]
     lines += [*(f"{role}: {file}" for role, file in result["files"].items()), *result["problems"]]
     if result["bodies"]:
-        rows = [
-            [b["id"], b["frames"], round(b["score"]), "chosen" if b["chosen"] else "rejected"] for b in result["bodies"]
-        ]
+        best, *others = result["bodies"]
+        fates = ["chosen", *("ghost" if body["score"] > best["score"] else "rejected" for body in others)]
+        rows = [[b["id"], b["frames"], round(b["score"]), fate] for b, fate in zip([best, *others], fates, strict=True)]
         lines += ["", table([["body", "frames", "variance (mm²)", ""], *rows]), ""]
     lines += listed("Bad frames", spans(result["bad_frames"], "reason"), None)
     lines.append(f"Windows of {result['observed']} + {result['future']} frames: {counts(result['windows'])}")

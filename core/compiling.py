@@ -1,6 +1,7 @@
 """Compiling inner loops with numba, which needs no C compiler. The machine code is kept on disk."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numba
@@ -12,15 +13,31 @@ Function = Callable[..., Any]
 
 
 def inner(function: Function) -> Function:
-    """For a function that only compiled code calls."""
+    """Compile a function that only compiled code calls."""
     return numba.njit(**_OPTIONS)(function)
 
 
 def compiled(*, parallel: bool = False) -> Callable[[Function], Function]:
+    """Compile a function at its first call. It still runs where the machine code cannot be kept."""
+
     def decorate(function: Function) -> Function:
+        def compile_it(cache: bool) -> Function:
+            return numba.njit(parallel=parallel, cache=cache, **_OPTIONS)(function)
+
         try:
-            return numba.njit(parallel=parallel, cache=True, **_OPTIONS)(function)
-        except RuntimeError:  # a read-only install and home leave nowhere to keep the machine code
-            return numba.njit(parallel=parallel, **_OPTIONS)(function)
+            chosen = compile_it(cache=True)
+        except RuntimeError:  # a read-only installation and home
+            chosen = compile_it(cache=False)
+
+        @wraps(function)
+        def call(*arguments: Any) -> Any:
+            nonlocal chosen
+            try:
+                return chosen(*arguments)
+            except OSError:  # a full quota; compiled code itself touches no file
+                chosen = compile_it(cache=False)
+                return chosen(*arguments)
+
+        return call
 
     return decorate

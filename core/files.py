@@ -1,42 +1,66 @@
 """Writing files so that a kill or a second writer never leaves half of one."""
 
-import fcntl
+import errno
 import os
+import shutil
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from .errors import PosecastError
 
 TEMPORARY = ".*@*@*.tmp"
-STALE_AFTER_S = 24 * 3600
+STALE_AFTER_S, HEARTBEAT_S = 24 * 3600, 600
+MARKER_WAIT_S = 3600  # a lock that is only a file outlives a job that was killed on another host
+
+_CANNOT_LOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)  # 524 is from Lustre and Cray's DVS
 
 
 def temporary_name(path: Path) -> Path:
-    """A name beside `path` that no other writer has, and that tells `is_stale` who made it."""
+    """Return a name beside `path` that no other writer has, and that tells `is_stale` who made it."""
     return path.with_name(f".{uuid.uuid4().hex[:12]}@{socket.gethostname()}@{os.getpid()}.tmp")
 
 
 def is_stale(temporary: Path) -> bool:
-    """Whether the writer of a temporary file is dead. On another host only age can tell."""
+    """Tell whether the writer of a temporary file is dead. On another host, or on Windows, only its age can tell."""
     _, host, pid = temporary.stem.split("@")
-    if host == socket.gethostname():
-        try:
-            os.kill(int(pid), 0)
-        except ProcessLookupError:
-            return True
-        except PermissionError:
-            pass
-    return time.time() - temporary.stat().st_mtime > STALE_AFTER_S
+    try:
+        if host != socket.gethostname() or os.name != "posix":  # elsewhere, any signal ends the process
+            return time.time() - temporary.stat().st_mtime > STALE_AFTER_S
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except (PermissionError, FileNotFoundError):  # it is another user's, or has just been renamed
+        pass
+    return False
 
 
 def remove_stale(folder: Path) -> None:
     for temporary in filter(is_stale, folder.glob(TEMPORARY)):
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(folder: Path) -> Iterator[None]:
+    """Keep a temporary folder from looking stale to other hosts while it is in use, and delete it afterwards."""
+    ended = threading.Event()
+
+    def touch() -> None:
+        while not ended.wait(HEARTBEAT_S):
+            with suppress(OSError):  # it is made only when needed
+                os.utime(folder)
+
+    threading.Thread(target=touch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -53,18 +77,18 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that replaces `path` once it is whole: written under a temporary name, flushed to disk, renamed."""
+    """Yield a file that replaces `path` once it is whole: written under a temporary name, flushed, renamed."""
     temporary = temporary_name(path)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("xb") as file:
-            try:
+        try:
+            with temporary.open("xb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-                temporary.replace(path)
-            finally:
-                temporary.unlink(missing_ok=True)
+            temporary.replace(path)  # Windows renames only closed files
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
@@ -74,16 +98,36 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
 
 @contextmanager
 def locked(path: Path, busy: str | None = None) -> Iterator[None]:
-    """Hold the lock file `path`, on file systems that can lock. With the message `busy`, do not wait for it."""
+    """Hold the lock `path`. With the message `busy`, raise that instead of waiting for it.
+
+    Where the file system has no locks, the presence of a file beside `path` is the lock.
+    """
     with ExitStack() as stack:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context(path.open("a")), fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
-        except BlockingIOError:
-            raise PosecastError(busy) from None
-        except OSError:
-            pass
+        # Nobody can write in a read-only folder, so there is nothing to guard, and a write fails with its own message.
+        if not path.parent.exists() or os.access(path.parent, os.W_OK):
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                _acquire(stack, path, busy)
         yield
+
+
+def _acquire(stack: ExitStack, path: Path, busy: str | None) -> None:
+    import filelock
+
+    if filelock.has_fcntl or os.name == "nt":
+        try:
+            stack.enter_context(filelock.FileLock(path, timeout=0 if busy else -1, fallback_to_soft=False))
+            return
+        except filelock.Timeout:
+            raise PosecastError(busy) from None
+        except OSError as error:
+            if error.errno not in _CANNOT_LOCK:
+                raise
+    marker = path.with_name(f"{path.name}.held")
+    try:
+        stack.enter_context(filelock.SoftFileLock(marker, timeout=0 if busy else MARKER_WAIT_S))
+    except filelock.Timeout:
+        raise PosecastError(f"{busy or f'{path.parent} is locked'}; if no job is running, delete {marker}") from None
 
 
 def check_format(version: int, newest: int, path: Path) -> None:

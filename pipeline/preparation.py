@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,10 +18,11 @@ from posecast.core.parts import take_part
 from posecast.core.settings import Settings, flag, setting
 from posecast.recipes.reading import recipe_settings
 
-from .datasets import DESCRIBED, load_dataset
-from .datasets.description import find_description
+from .datasets import Dataset, describe, load_dataset
+from .duplicates import find_copies
 from .inspect.anomalies import unboxed_warning
 from .scan import scan
+from .splits import assign_splits, describe_splits
 from .stages.stage import Stage
 from .stages.table import IMAGE_STAGES, STAGES
 from .vision.weights import pin_weights
@@ -94,6 +96,12 @@ def prepare(
                 raise
             met.add(str(error))
             log.info("%s", error)
+    if "joints" in wanted and load_dataset(dataset, manifest.description).user_named:
+        with _manifest_lock(manifest.folder):
+            latest = Manifest.open(cache, dataset, name)
+            find_copies(latest)
+            latest.save()
+        manifest.copies = latest.copies
     done = manifest.finished(wanted, members)
     if (
         "crop" in wanted
@@ -119,11 +127,16 @@ def register(
     machine: Machine,
     only: str | None = None,
 ) -> tuple[Manifest, dict[str, Stage]]:
-    """Store the result of `plan`, under a lock, as two jobs could each drop the other's sources."""
-    with locked(preparation_folder(cache, dataset, name).parent / ".lock"):
-        manifest, stages = plan(cache, dataset, raw, name, settings, machine, only)
+    """Store the result of `plan`."""
+    with _manifest_lock(preparation_folder(cache, dataset, name)):
+        manifest, stages = plan(cache, dataset, raw, name, settings, machine, only, checksums=True)
         manifest.save()
     return manifest, stages
+
+
+def _manifest_lock(folder: Path) -> AbstractContextManager[None]:
+    """Without this lock, two jobs could each drop the other's sources."""
+    return locked(folder.parent / ".lock")
 
 
 def _as_stored(
@@ -145,8 +158,12 @@ def plan(
     settings: Mapping[str, Any],
     machine: Machine,
     only: str | None = None,
+    checksums: bool = False,
 ) -> tuple[Manifest, dict[str, Stage]]:
-    """Return the manifest as it will be with these sources and settings, and its stages. Nothing is written."""
+    """Return the manifest as it will be with these sources and settings, and its stages. Nothing is written.
+
+    Only with `checksums` are the new loose files of a published dataset read, which can take minutes.
+    """
     folder = preparation_folder(cache, dataset_name, name)
     stored = Manifest.open(cache, dataset_name, name) if (folder / "manifest.json").exists() or not raw else None
     paths = [str(Path(path).expanduser().resolve()) for path in raw]
@@ -154,27 +171,22 @@ def plan(
         if not Path(path).exists() and not (stored and path in stored.raw):
             raise SettingsError(f"--raw {path} does not exist")
     paths = list(dict.fromkeys([*(stored.raw if stored else ()), *paths]))
-    description = stored.description if stored else {}
-    if dataset_name in DESCRIBED:
-        description = find_description(paths, description)
+    description = describe(dataset_name, paths, stored.description if stored else {})
     dataset = load_dataset(dataset_name, description)
     facts: dict[str, Any] = {"skeleton": dataset.kept, "fps": dataset.fps, "actions": list(dataset.actions)}
-    facts |= {
-        "up": dataset.up,
-        "scoring": dataset.scoring,
-        "traits": dataset.traits,
-        "description": description,
-        "raw": paths,
-    }
+    facts |= {"up": dataset.up or (stored and stored.up), "scoring": dataset.scoring, "traits": dataset.traits}
+    facts |= {"description": description, "raw": paths}
     manifest = replace(stored, **facts) if stored else Manifest(folder=folder, dataset=dataset_name, **facts)
-    redescribed = bool(stored and stored.description != description)
-    if stored and redescribed:
-        _redescribe(manifest, stored.description)
+    is_redescribed = stored and stored.description != description
+    changes = _redescribe(manifest, stored, dataset) if stored and is_redescribed else []
     manifest.settings = settle(dataset.defaults, manifest.settings, settings)
     stages = {key: STAGES[key].build(dataset, manifest.settings, machine) for key in dataset.stages}
     wanted_stages(manifest, stages, only)
-    if raw or redescribed or not only or stages[only].roles:
-        scan(manifest, dataset)
+    if raw or is_redescribed or not only or stages[only].roles:
+        scan(manifest, dataset, checksums or dataset.user_named)
+    if changes:
+        _refuse_relabelling(manifest, changes)
+    assign_splits(manifest, dataset)
     members = manifest.members()
     manifest.notes = dataset.notes([name for name, clip in manifest.clips.items() if "skeleton" in clip["files"]])
     if not members:
@@ -185,6 +197,10 @@ def plan(
         )
     for key, stage in stages.items():
         manifest.stages[key] = _stage_entry(manifest, members, key, stage)
+    if dataset.user_named:
+        with suppress(DamagedShardError):  # it is marked now, and `prepare` looks again after rebuilding it
+            find_copies(manifest)
+        manifest.notes += describe_splits(manifest)
     return manifest, stages
 
 
@@ -201,14 +217,36 @@ def settle(defaults: Mapping[str, Any], stored: Mapping[str, Any], given: Mappin
     return values
 
 
-def _redescribe(manifest: Manifest, before: Mapping[str, Any]) -> None:
-    changed = {key for key in {*before, *manifest.description} if before.get(key) != manifest.description.get(key)}
-    if "names" in changed:
-        raise PosecastError("names in clips.toml has changed, which would list clips twice: use a new --name")
-    log.info("clips.toml changes %s", ", ".join(sorted(changed)))
-    if changed & {"splits", "seed"}:
+def _redescribe(manifest: Manifest, stored: Manifest, dataset: Dataset) -> list[str]:
+    """Apply a new description, and return the names of the changes that alter what stored poses mean."""
+    before = load_dataset(stored.dataset, stored.description)
+    old, new = stored.description, manifest.description
+    if before.naming != dataset.naming:
+        raise PosecastError(
+            "the pattern of the clips' names has changed, which would list clips twice: use a new --name"
+        )
+    log.info("the description changes in %s", ", ".join(key for key in {**old, **new} if old.get(key) != new.get(key)))
+    if before.splitting != dataset.splitting:
         for clip in manifest.clips.values():
             clip["split"] = ""
+    was = {**before.reading, **before.conversion, "fps": stored.fps, "up": before.up}
+    now = {**dataset.reading, **dataset.conversion, "fps": dataset.fps, "up": dataset.up}
+    changes = [key for key in was if was[key] is not None and fingerprint(was[key]) != fingerprint(now.get(key))]
+    if set(changes) - before.reading.keys():  # no folder's name depends on these
+        manifest.revision += 1
+    return changes
+
+
+def _refuse_relabelling(manifest: Manifest, changes: list[str]) -> None:
+    is_gone = {name: clip["files"]["skeleton"].get("gone") for name, clip in manifest.usable().items()}
+    present = {manifest.file_key(name) for name in is_gone if not is_gone[name]} - {0}
+    lost = [n for n in is_gone if is_gone[n] and manifest.file_key(n) not in present and n not in manifest.copies]
+    if lost:
+        raise PosecastError(
+            f"{', '.join(changes)} would change, but {len(lost):,} of the prepared clips, such as {lost[0]}, cannot be "
+            "read again because their files have gone. Nothing was changed. Prepare the new recordings under another "
+            "--name, or put the old files back, or exclude their clips."
+        )
 
 
 def _stage_entry(manifest: Manifest, members: dict[str, list[str]], name: str, stage: Stage) -> StageEntry:
@@ -217,5 +255,8 @@ def _stage_entry(manifest: Manifest, members: dict[str, list[str]], name: str, s
     for shard, clips in members.items():
         if files := stage.files(manifest, clips):
             marks = {clip: [file["fingerprint"] for file in held.values()] for clip, held in files.items()}
-            shards[shard] = fingerprint(dict(stage.extent), marks)
-    return StageEntry(folder=f"{name}-{key}", reads=list(stage.reads), shards=shards)
+            shards[shard] = fingerprint(dict(stage.extent), marks, *filter(None, [manifest.revision]))
+    role = stage.roles[0] if stage.roles else ""
+    return StageEntry(
+        folder=f"{name}-{key}", reads=list(stage.reads), shards=shards, version=stage.full_version, role=role
+    )

@@ -9,7 +9,6 @@ from pathlib import Path
 from joblib import Parallel, delayed
 
 from posecast.cache.manifest import Manifest
-from posecast.cache.shard import Header
 from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError
 from posecast.core.files import temporary_name
@@ -31,8 +30,11 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, mem
     for earlier in stage.reads:
         if not done[earlier].keys() >= manifest.stages[name]["shards"].keys() & members.keys():
             raise PosecastError(f"{name} reads stage {earlier}, which is unfinished: run {manifest.command(earlier)}")
+    # A repaired archive member has the fingerprint of the damaged one, so failures are never final.
+    wanted = {*manifest.pending(name, done), *(shard for shard, header in done[name].items() if header.problems)}
+    left = [shard for shard in members if shard in wanted]
     scratch = temporary_name(manifest.folder / name)
-    tasks = _tasks(manifest, name, stage, members, done[name], scratch, machine.workers)
+    tasks = _tasks(manifest, name, stage, {shard: members[shard] for shard in left}, scratch, machine.workers)
     if not tasks:
         return 0
     clips = sum(len(task.clips) for task in tasks)
@@ -63,16 +65,14 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, mem
 
 
 def _tasks(
-    manifest: Manifest, name: str, stage: Stage, members: Members, done: dict[str, Header], scratch: Path, workers: int
+    manifest: Manifest, name: str, stage: Stage, members: Members, scratch: Path, workers: int
 ) -> list[ShardTask]:
     about = {"stage": name, "dataset": manifest.dataset, "units": "mm", "fps": manifest.fps}
     about |= {"settings": dict(stage.settings), **stage.about}
     raw_hashes = manifest.stages[name]["shards"]
-    # A repaired archive member has the fingerprint of the damaged one, so failures are never final.
-    left = [shard for shard in raw_hashes if shard in members and (shard not in done or done[shard].problems)]
-    among = sum(len(members[shard]) for shard in left) // workers
+    among = sum(map(len, members.values())) // workers
     tasks = []
-    for shard in left:
+    for shard in members:
         clips = {
             clip: {role: RawFile(entry, scratch, among) for role, entry in files.items()}
             for clip, files in stage.files(manifest, members[shard]).items()

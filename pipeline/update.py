@@ -40,7 +40,7 @@ def update_shard(stage: Stage, task: ShardTask, tick: Callable[[], object] = lam
     if stage.roles:
         _keep_what_needs_raw_files(records, _stored(task.path))
     inputs = shard_inputs(task.raw_hash, {name: shard.header for name, shard in earlier.items()})
-    write_shard(task.path, inputs, task.about, dict(sorted(records.items())))
+    write_shard(task.path, inputs, task.about, dict(sorted(records.items())), stage.full_version)
     return len(task.clips)
 
 
@@ -56,14 +56,21 @@ def _update_record(
 ) -> Record:
     sources = "\n".join(f"{PurePosixPath(f.copies[0].member).name} {f.entry['fingerprint']}" for f in files.values())
     inputs = fingerprint(sources, dict(stage.extent), {key: record.checksums for key, record in earlier.items()})
-    if old and old.inputs == inputs and old.state == "ok":
+    record = Record(inputs=inputs, sources=sources, version=stage.full_version)
+    has_same_inputs = old and old.inputs == inputs and old.state == "ok"
+    if old and has_same_inputs and old.version == record.version:
         return old
-    record = Record(inputs=inputs, sources=sources)
     previous = (old.arrays or old.held) if old and files and _same_main_file(old, record) else {}
+    clip = Clip(name, files, {key: before.arrays for key, before in earlier.items()}, previous)
     try:
-        return replace(
-            record, arrays=stage.work(Clip(name, files, {k: r.arrays for k, r in earlier.items()}, previous, name))
-        )
+        if old and old.version != record.version:
+            try:
+                return replace(record, arrays=stage.work(replace(clip, previous={})))
+            except SourceGoneError:  # what the old version made is all that there is
+                if has_same_inputs:
+                    return old
+                record.version = old.version
+        return replace(record, arrays=stage.work(clip))
     except DamagedInputError as error:
         return replace(record, state="damaged", problem=str(error))
     except SourceGoneError as error:
@@ -79,11 +86,17 @@ def _keep_what_needs_raw_files(records: dict[str, Record], stored: dict[str, Rec
         ours, made = records.get(name), theirs.arrays or theirs.held
         if ours is None:
             if made:
-                records[name] = Record(inputs="", sources=theirs.sources, state="waiting", held=made)
-        elif ours.state != "ok" and theirs.state == "ok" and theirs.inputs == ours.inputs:
+                records[name] = Record(
+                    inputs="", sources=theirs.sources, state="waiting", held=made, version=theirs.version
+                )
+        elif (
+            ours.state != "ok"
+            and theirs.state == "ok"
+            and (theirs.inputs, theirs.version) == (ours.inputs, ours.version)
+        ):
             records[name] = theirs
         elif ours.state != "ok" and not ours.arrays and _same_main_file(ours, theirs):
-            ours.held = made
+            ours.held, ours.version = made, theirs.version
 
 
 def _same_main_file(a: Record, b: Record) -> bool:

@@ -1,25 +1,43 @@
 """The datasets that posecast reads: one file and one line in `DATASETS` each."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from posecast.core.errors import SettingsError
 
 from . import clips, h36m, ntu, pku
 from .dataset import Dataset
+from .description import find_description
 
-__all__ = ["DATASETS", "DESCRIBED", "Dataset", "load_dataset"]
+__all__ = ["DATASETS", "Dataset", "describe", "load_dataset"]
 
-DATASETS: dict[str, Callable[..., Dataset]] = {
-    "ntu": ntu.dataset,
-    "pku": pku.dataset,
-    "h36m": h36m.dataset,
-    "clips": clips.dataset,
+
+class DatasetKind(NamedTuple):
+    load: Callable[..., Dataset]  # it takes the description, if there is one
+    # For a dataset that its user describes: from the --raw paths and the stored description to the present one.
+    describe: Callable[[Sequence[str], Mapping[str, Any]], dict[str, Any]] | None = None
+
+
+DATASETS = {
+    "ntu": DatasetKind(ntu.dataset),
+    "pku": DatasetKind(pku.dataset),
+    "h36m": DatasetKind(h36m.dataset),
+    "clips": DatasetKind(clips.dataset, find_description),
 }
-DESCRIBED = ("clips",)  # made from the user's TOML file
+
+
+def describe(name: str, raw: Sequence[str], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what the files under `raw` say about a user's dataset. A published one has no description."""
+    kind = _kind(name)
+    return kind.describe(raw, stored) if kind.describe else {}
 
 
 def load_dataset(name: str, description: Mapping[str, Any]) -> Dataset:
+    kind = _kind(name)
+    return kind.load(description) if kind.describe else kind.load()
+
+
+def _kind(name: str) -> DatasetKind:
     if name not in DATASETS:
         raise SettingsError(f"unknown dataset {name!r}; there are: {', '.join(DATASETS)}")
-    return DATASETS[name](description) if name in DESCRIBED else DATASETS[name]()
+    return DATASETS[name]

@@ -97,6 +97,7 @@ def dataset() -> Dataset:
         identify=identify,
         place=place,
         read=read,
+        suffixes=(".txt",),
         label=lambda clip, frames: {"action": np.full(frames, ACTIONS.index(clip.name.split("_")[1]))},
         zero_is_missing=False,
         recorded=recorded,

@@ -37,6 +37,7 @@ def dataset() -> Dataset:
         identify=identify,
         place=place,
         read=read,
+        suffixes=(".skeleton",),
         label=lambda clip, frames: {"action": np.full(frames, int(clip.name[-3:]) - 1)},
         recorded=kinect.recorded(),
         kept=kinect.kept(),

@@ -32,6 +32,7 @@ def dataset() -> Dataset:
         identify=identify,
         place=place,
         read=read,
+        suffixes=(".txt",),
         label=label,
         roles=("skeleton", "labels"),
         tally=("label rows used", "label rows left out"),

@@ -10,6 +10,7 @@ from posecast.cache.manifest import Manifest
 from posecast.cache.shard import read_shard
 from posecast.core.arrays import Array, Arrays
 from posecast.motion.skeleton import Skeleton
+from posecast.pipeline.stages.select import asymmetry
 from posecast.pipeline.vision.boxes import DETECTED, HELD, ORIGINS, UNDETECTED, centres
 
 LEAP_PX = 300  # a crop that moves this far in one frame has changed its subject
@@ -33,10 +34,10 @@ def worst_anomaly(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Anomaly:
         both = seen[chosen["row"][seen] >= 0]
         frames = next(f for f in (np.intersect1d(both, cropped), both, seen) if len(f))
         # Between two real people either choice is sound; a ghost shows by its unequal limbs.
-        ours, theirs = (_asymmetry(parsed["positions"][parsed["body"] == b], skeleton) for b in chosen["candidate"][:2])
-        ghostly = ours / (ours + theirs) if ours else 0.5
+        ours, theirs = (asymmetry(parsed["positions"][parsed["body"] == b], skeleton) for b in chosen["candidate"][:2])
+        ghostly = ours / (ours + theirs) if ours + theirs > 0 else 0.5
         why = f"another body scores {share:.0%}{' and is more symmetric' if ours > 2 * theirs else ''}"
-        anomalies.append(Anomaly(share * ghostly, why, _middle(frames)))
+        anomalies.append(Anomaly(min(share, 1) * ghostly, why, _middle(frames)))
     if filtered:
         reasons = filtered["frame_verdict"]
         if len(bad := np.flatnonzero(~np.isin(reasons, (KEPT, UNLABELLED)))):
@@ -92,14 +93,6 @@ def unboxed_warning(manifest: Manifest, shards: Iterable[str]) -> str | None:
         f"Warning: {unboxed:,} of {searched:,} crops have no box of their own and may miss the person. "
         f"Look at {manifest.command('preview')}{remedy}."
     )
-
-
-def _asymmetry(positions: Array, skeleton: Skeleton) -> float:
-    """Return the mean difference in length between left and right bones, in mm."""
-    bones = np.linalg.norm(positions - positions[:, skeleton.parents], axis=-1)
-    left, right = ([skeleton.index(pair[side]) for pair in skeleton.pairs] for side in (0, 1))
-    differences = np.abs(bones[:, left] - bones[:, right])
-    return float(np.nansum(differences) / max(np.isfinite(differences).sum(), 1))
 
 
 def _middle(frames: Array) -> int:

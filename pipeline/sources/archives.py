@@ -1,6 +1,9 @@
 """Listing and unpacking zip and 7z archives."""
 
+import errno
 import lzma
+import struct
+import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -17,13 +20,17 @@ HEAD_BYTES = 256
 # Skeleton text inflates about 3 times and video not at all.
 MAX_INFLATION, ANY_INFLATION_BYTES = 200, 64 << 20
 READ_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
+BLOCK_BYTES = 1 << 20
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")  # of a zip member: its signature, and the lengths of the two fields after it
+_ZIPFILE_LOCK = threading.Lock()  # in some versions of Python, threads that share a ZipFile read each other's bytes
 
 Listing = Iterator[tuple[Copy, Callable[[], bytes]]]  # each file, and a way to read its first bytes
 Sink = Callable[[str, bytes], object]  # takes a member's name and its next bytes
 
 
 def is_solid(source: str) -> bool:
-    """Whether reading one member may mean inflating all those before it."""
+    """Tell whether reading one member may mean inflating all those before it."""
     return source.lower().endswith(".7z")
 
 
@@ -32,35 +39,60 @@ def list_archive(path: Path) -> Listing:
 
 
 def unpack(source: str, members: Collection[str], sink: Sink) -> None:
-    """Pass the bytes of `members` to `sink` in one pass, checking their CRCs. Raises `READ_ERRORS`."""
+    """Pass the bytes of `members` to `sink` in one pass, checking their CRCs. It raises `READ_ERRORS`."""
     if is_solid(source):
         _unpack_7z(source, members, sink)
         return
-    archive = _open_zip(source, Path(source).stat().st_ctime_ns)
+    with _ZIPFILE_LOCK:
+        archive = _open_zip(source, Path(source).stat().st_ctime_ns)
     for info in map(archive.getinfo, members):
         _check_inflation(info.file_size, info.compress_size)
-        for block in _zip_blocks(archive, info):
-            sink(info.filename, block)
+        if info.flag_bits & 1:
+            raise NotImplementedError("it needs a password")
+        if info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            _unpack_member(source, info, sink)
+            continue
+        with _ZIPFILE_LOCK, archive.open(info) as member:
+            while block := member.read(BLOCK_BYTES):
+                sink(info.filename, block)
 
 
-def _zip_blocks(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
-    """ISA-L inflates twice as fast as zlib and sums ten times as fast, but zipfile has no setting for it."""
+def _unpack_member(source: str, info: zipfile.ZipInfo, sink: Sink) -> None:
+    """Read a zip member through a file of its own, with ISA-L, which inflates several times as fast as zlib."""
     from isal import isal_zlib
 
-    if info.flag_bits & 1:
-        raise NotImplementedError("it needs a password")
-    with archive.open(info) as member:
-        crc, vars(member)["_expected_crc"] = 0, None
-        if info.compress_type == zipfile.ZIP_DEFLATED:
-            vars(member)["_decompressor"] = isal_zlib.decompressobj(-zlib.MAX_WBITS)
-        try:
-            while block := member.read(1 << 20):
-                crc = isal_zlib.crc32(block, crc)
-                yield block
-        except isal_zlib.IsalError as error:  # type: ignore[misc]
-            raise zlib.error(error) from error
-    if crc != info.CRC:
+    inflater, crc, size = isal_zlib.decompressobj(-zlib.MAX_WBITS), 0, 0
+    with Path(source).open("rb") as file:
+        file.seek(info.header_offset)
+        signature, *lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size))
+        if signature != b"PK\3\4":
+            raise zipfile.BadZipFile("the member's header is damaged")
+        file.seek(sum(lengths), 1)
+        for start in range(0, info.compress_size, BLOCK_BYTES // 16):  # even at 1000 to 1, a block stays small
+            block = file.read(min(BLOCK_BYTES // 16, info.compress_size - start))
+            try:
+                block = inflater.decompress(block) if info.compress_type == zipfile.ZIP_DEFLATED else block
+            except isal_zlib.IsalError as error:  # type: ignore[misc]
+                raise zlib.error(error) from error
+            crc, size = isal_zlib.crc32(block, crc), size + len(block)
+            if size > info.file_size:
+                break
+            sink(info.filename, block)
+    if (size, crc) != (info.file_size, info.CRC):
         raise zipfile.BadZipFile(f"Bad CRC-32 for file {info.filename!r}")
+
+
+def explain_failure(place: object, error: Exception) -> str:
+    """Return the message for one of `READ_ERRORS`, with the remedy that suits its cause."""
+    if isinstance(error, PermissionError):
+        remedy = "ask its owner for permission to read it"
+    elif isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a damaged offset gives EINVAL
+        remedy = "check the disk that it lies on, and run again"
+    elif isinstance(error, NotImplementedError):  # as for Deflate64, which Windows uses for large files
+        remedy = "unpack it with another program"
+    else:
+        remedy = "it is damaged or incomplete, so fetch it again"
+    return f"{place}: cannot be read ({error}); {remedy}"
 
 
 def release_archives() -> None:
@@ -83,7 +115,7 @@ def _check_inflation(size: int, packed: int) -> None:
 
 @lru_cache(maxsize=2)
 def _open_zip(path: str, changed_ns: int) -> zipfile.ZipFile:
-    """Kept open, because reading the directory of an official archive takes longer than 100 clips."""
+    """Open a zip and keep it open, because reading the directory of an official archive takes longer than 100 clips."""
     return zipfile.ZipFile(path)
 
 

@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 from posecast.cache.manifest import Copy
 
 from .archives import SUFFIXES, Listing, list_archive, read_head
+from .content import loose_copy
 
 
 def list_sources(raw: Sequence[str]) -> Iterator[tuple[Path, Listing]]:
-    """Each archive and each folder under the paths that still exist. Listings are read when iterated."""
+    """Yield each archive and each folder under the paths that still exist. Listings are read when iterated."""
     seen: set[Path] = set()
     for root in (Path(path) for path in raw if Path(path).exists()):
         loose = []
@@ -29,14 +30,15 @@ def list_sources(raw: Sequence[str]) -> Iterator[tuple[Path, Listing]]:
 
 
 def visible_path(copy: Copy) -> PurePosixPath | None:
-    """A file's path as if its archive were a folder. None for hidden files, such as macOS adds."""
+    """Return a file's path as if its archive were a folder, or None for hidden files, such as macOS adds."""
     source = copy.source if copy.mtime_ns is not None else str(Path(copy.source).with_suffix(""))
     member = copy.member.replace("\\", "/")
-    return None if (member.startswith(".") and member[1] != "/") or "/." in member else PurePosixPath(source, member)
+    is_hidden = (member.startswith(".") and member[1] != "/") or "/." in member
+    return None if is_hidden else PurePosixPath(Path(source).as_posix(), member)
 
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[Path | OSError]:
-    """The files under `path` that are not in `seen`. Follows links, and skips hidden folders and our own caches."""
+    """Yield the files under `path` that are not in `seen`. Follow links, and skip hidden folders and our own caches."""
     real = path.resolve()
     if real in seen or path.name == "lost+found":
         return
@@ -66,6 +68,4 @@ def _failing(error: OSError) -> Listing:
 
 def _list_loose(folder: Path, paths: list[Path]) -> Listing:
     for path in paths:
-        stat = path.stat()
-        copy = Copy(str(folder), str(path.relative_to(folder)), stat.st_size, None, stat.st_mtime_ns)
-        yield copy, partial(read_head, partial(FileIO, path))
+        yield loose_copy(folder, path), partial(read_head, partial(FileIO, path))

@@ -1,7 +1,6 @@
 """Reading a raw file where it lies: in a folder or inside an archive."""
 
 import logging
-import shutil
 import tempfile
 import zlib
 from collections import defaultdict
@@ -16,10 +15,11 @@ from posecast.cache.manifest import Copy, FileEntry
 from posecast.cache.missing import conflict_message
 from posecast.core.arrays import Arrays
 from posecast.core.errors import PosecastError
-from posecast.core.files import writing
+from posecast.core.files import scratch_folder, writing
 from posecast.core.hashing import fingerprint
 
-from .archives import READ_ERRORS, is_solid, release_archives, unpack
+from .archives import READ_ERRORS, explain_failure, is_solid, release_archives, unpack
+from .content import file_crc32, loose_copy, same_content, with_checksum
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +44,12 @@ class RawFile:
 
     @classmethod
     def at(cls, copy: Copy) -> Self:
-        """A file that no manifest lists."""
+        """Return a file that no manifest lists."""
         return cls(FileEntry(fingerprint="", copies=[copy], conflict=False))
 
     @classmethod
     def loose(cls, path: Path) -> Self:
-        stat = path.stat()
-        return cls.at(Copy(str(path.parent), path.name, stat.st_size, None, stat.st_mtime_ns))
+        return cls.at(loose_copy(path.parent, path))
 
     @property
     def copies(self) -> list[Copy]:
@@ -67,39 +66,36 @@ class RawFile:
             return file.read()
 
     def open(self, limit_mb: int) -> IO[bytes]:
-        """The first copy that can be read, seekable. An archive member has passed its CRC check."""
+        """Open the first copy that can be read, as a seekable file. An archive member has passed its CRC check."""
         if self.entry["conflict"]:
             raise DamagedInputError(conflict_message(self.entry))
         if self.copies[0].size > limit_mb << 20:
-            raise self.damaged(f"{self.copies[0].size >> 20} MB is over the limit of {limit_mb} MB")
+            raise self.damaged(f"its {self.copies[0].size:,} bytes are over the limit of {limit_mb} MB")
         failure: PosecastError = SourceGoneError(f"{self} has gone or changed: put it back and run again")
         for copy in self.copies:
             try:
                 return _open_loose(copy) if copy.mtime_ns is not None else self._open_member(copy)
             except (FileNotFoundError, KeyError):
                 continue
-            except NotImplementedError as error:  # as Deflate64, which Windows uses for large files
-                failure = DamagedInputError(f"{copy}: cannot be read ({error}); unpack it with another program")
             except READ_ERRORS as error:
-                failure = DamagedInputError(f"{copy}: cannot be read ({error}); fetch it again")
+                failure = DamagedInputError(explain_failure(copy, error))
         raise failure
 
     def _open_member(self, copy: Copy) -> IO[bytes]:
         if self.scratch and is_solid(copy.source) and Path(copy.source).exists():
             path = _scratch_path(self.scratch, copy.source, copy.member)
-            path.touch()
+            with Path(copy.source).open("rb"):  # so that a lack of permission is not taken for damage
+                path.touch()
             if (path.stat().st_size, file_crc32(path)) != (copy.size, copy.crc32):
                 raise ValueError("the archive is damaged at or before this member")
             return path.open("rb")
-
-        from isal.isal_zlib import crc32
 
         # A compressed member cannot seek, and a video's index is at its end.
         spool, crc = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES), 0  # noqa: SIM115
 
         def sink(_: str, block: bytes) -> None:
             nonlocal crc
-            crc = crc32(block, crc)
+            crc = zlib.crc32(block, crc)
             with writing(Path(tempfile.gettempdir())):
                 spool.write(block)
 
@@ -122,25 +118,17 @@ def unpacked(files: Iterable[RawFile], scratch: Path) -> Iterator[None]:
         with writing(scratch), _scratch_path(scratch, source, member).open("ab") as file:
             file.write(block)
 
-    try:
+    with scratch_folder(scratch):
         for source, names in members.items():
             log.info("unpacking %d files of %s", len(names), source)
             with writing(scratch):
                 scratch.mkdir(exist_ok=True)
             with suppress(*READ_ERRORS):  # each member that this costs is named when it is opened
                 unpack(source, names, partial(sink, source))
-        yield
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        release_archives()
-
-
-def file_crc32(path: Path) -> int:
-    crc = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            crc = zlib.crc32(block, crc)
-    return crc
+        try:
+            yield
+        finally:
+            release_archives()
 
 
 def _scratch_path(scratch: Path, source: str, member: str) -> Path:
@@ -149,7 +137,9 @@ def _scratch_path(scratch: Path, source: str, member: str) -> Path:
 
 def _open_loose(copy: Copy) -> IO[bytes]:
     path = Path(copy.source, copy.member)
-    stat = path.stat()
-    if (stat.st_size, stat.st_mtime_ns) != (copy.size, copy.mtime_ns):
+    now = loose_copy(Path(copy.source), path)
+    if copy.inode and (now.inode, now.mtime_ns) != (copy.inode, copy.mtime_ns) and now.size == copy.size:
+        now = with_checksum(now, whole=copy.crc32 is not None)
+    if not same_content(now, copy):
         raise FileNotFoundError(path)
     return path.open("rb")

@@ -12,6 +12,7 @@ import numpy as np
 from posecast.core.arrays import Arrays
 from posecast.core.devices import Machine
 from posecast.core.hashing import fingerprint
+from posecast.motion.missing import missing_joints
 from posecast.pipeline.datasets import Dataset
 
 from .stage import Clip, Stage
@@ -20,12 +21,12 @@ _TYPES = {"frame": "<i4", "body": "<u8", "positions": "<f4", "pixels": "<f4", "a
 
 
 def mark_missing(bodies: Arrays, zero_is_missing: bool) -> None:
-    """A joint that is not finite, or at exactly (0, 0, 0), becomes NaN."""
-    x, y, z = np.moveaxis(bodies["positions"], -1, 0)
-    missing = ~(np.isfinite(x) & np.isfinite(y) & np.isfinite(z))
-    if zero_is_missing:
-        missing |= (x == 0) & (y == 0) & (z == 0)
-    bodies["positions"][missing] = np.nan
+    """Set the missing joints to NaN. Unless `zero_is_missing`, the dataset's reader has dealt with zeros."""
+    positions = bodies["positions"]
+    missing = missing_joints(positions)
+    if not zero_is_missing:
+        missing[missing] = positions[missing].any(axis=-1)
+    positions[missing] = np.nan
     if "pixels" in bodies:
         u, v = np.moveaxis(bodies["pixels"], -1, 0)
         bodies["pixels"][missing | ~(np.isfinite(u) & np.isfinite(v))] = np.nan
@@ -50,6 +51,8 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
         work=work,
         roles=dataset.roles,
         settings=dataset.reading,
+        version=dataset.version,
+        conversion=dataset.conversion,
         extent={"actions": fingerprint(dataset.actions)},
         about={"joints": dataset.recorded.joints, "actions": dataset.actions, "tally": dataset.tally},
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from posecast.cache.manifest import FileEntry, Manifest
 from posecast.core.arrays import Arrays
+from posecast.core.hashing import fingerprint
 from posecast.pipeline.sources.raw import RawFile
 
 
@@ -15,7 +16,6 @@ class Clip:
     files: Mapping[str, RawFile]  # by role
     earlier: Mapping[str, Arrays]  # by stage
     previous: Arrays  # what this stage made of the same first raw file before, to build on
-    given_name: str = ""  # the name that the dataset gave it, which `name` has a folder before if it was taken
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,11 @@ class Stage:
     conversion: Mapping[str, Any] = field(default_factory=dict)  # a change in these counts as a new version
     needs_gpu: bool = False  # whether a cluster should give its jobs one
     threaded: bool = False  # its work frees the GIL and shares one network, so threads beat processes
+
+    @property
+    def full_version(self) -> str:
+        """`version` and `conversion` together, as shards store them."""
+        return f"{self.version}-{fingerprint(dict(self.conversion))}" if self.conversion else str(self.version)
 
     def files(self, manifest: Manifest, clips: list[str]) -> dict[str, dict[str, FileEntry]]:
         """Return those of `clips` that this stage works on, with the raw files that it reads."""

@@ -22,7 +22,7 @@ class StageKind(NamedTuple):
 
 STAGES = {
     "parse": StageKind(parse.stage, "Read every body in the skeleton files.", (), "--raw downloads"),
-    "select": StageKind(select.stage, "Choose the person whose joints vary most."),
+    "select": StageKind(select.stage, "Choose the person whose joints vary most.", (select.SelectSettings,)),
     "filter": StageKind(
         filter.stage, "Mark the frames that are noise.", (filter.FilterSettings, WindowSettings), "--max-step-mm 300"
     ),

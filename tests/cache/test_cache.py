@@ -298,7 +298,7 @@ def test_shards_describe_themselves(cache, prepared):
 def test_a_newer_format_and_an_edited_manifest_are_refused(cli, cache, prepared):
     path = cache / "ntu/default/manifest.json"
     text = path.read_text()
-    path.write_text(text.replace('"format": 1', '"format": 2'))
+    path.write_text(text.replace('"format": ', '"format": 9'))
     assert "upgrade" in cli("status", "ntu", status=1)
     path.write_text(text.replace('"split":"test"', '"split":"train"'))
     assert "damaged or was edited" in cli("status", "ntu", status=1)
