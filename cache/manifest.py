@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import zlib
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -164,10 +165,10 @@ class Manifest:
             raise SettingsError(f"{self.dataset} has no images, so it has no features")
         return [self.window_stage, "joints", *(["features"] if with_features else [])]
 
-    def command(self, verb: str) -> str:
+    def command(self, verb: str, *arguments: str) -> str:
         """Return the command that does `verb` to this preparation, for messages."""
         name = "" if self.folder.name == DEFAULT_NAME else f" --name {self.folder.name}"
-        return f"`posecast {verb} {self.dataset}{name}`"
+        return f"`posecast {shlex.join([verb, self.dataset, *arguments])}{name}`"
 
     def usable(self) -> dict[str, ClipEntry]:
         """Return the clips that have a skeleton and are not excluded, sorted by name."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from posecast.cache import Windows
-from posecast.cache.manifest import SPLITS, Manifest
+from posecast.cache.manifest import BY_TIME, SPLITS, Manifest
 from posecast.cache.shard import read_shard
 from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError
@@ -61,6 +61,8 @@ def write_pyskl(manifest: Manifest, path: Path, partial: bool) -> int:
     split: dict[str, list[str]] = {name: [] for name in SPLITS}
     annotations = []
     for clip, annotation in _annotations(manifest, partial):
+        if manifest.clips[clip]["split"] == BY_TIME:
+            raise PosecastError(f"{clip} is split by time, and pyskl's splits hold whole clips: export npz instead")
         split[manifest.clips[clip]["split"]].append(annotation["frame_dir"])
         annotations.append(annotation)
     split |= {"xsub_train": split["train"], "xsub_val": split["val"] + split["test"]}  # its configs' names
@@ -75,7 +77,9 @@ def _annotations(manifest: Manifest, partial: bool) -> Iterator[tuple[str, dict[
     stages: list[str] = [stage for stage in ("parse", "select") if stage in manifest.stages]
     for shard in manifest.readable_shards(stages, partial):
         records = {stage: read_shard(manifest.path(stage, shard)).records for stage in stages}
-        for clip in (clip for clip, record in records[stages[-1]].items() if record.arrays):
+        for clip in (
+            clip for clip, record in records[stages[-1]].items() if record.arrays and clip not in manifest.copies
+        ):
             arrays = {stage: records[stage][clip].arrays for stage in stages}
             positions, action = selected(arrays["parse"]["positions"], arrays), arrays["parse"]["action"]
             starts = np.flatnonzero(np.diff(action, prepend=-1)).tolist()

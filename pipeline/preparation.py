@@ -21,6 +21,7 @@ from posecast.recipes.reading import recipe_settings
 from .datasets import Dataset, describe, load_dataset
 from .duplicates import find_copies
 from .inspect.anomalies import unboxed_warning
+from .inspect.no_windows import why_no_windows
 from .scan import scan
 from .splits import assign_splits, describe_splits
 from .stages.stage import Stage
@@ -33,6 +34,11 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, kw_only=True)
 class PrepareSettings(Settings):
     images: bool = setting(True, "Run crop and features too.")
+    splits: str = setting(
+        "default",
+        "For ntu: an official protocol, whose whole test side is the test split. Validation is from its training side.",
+        choices=("default", "cross-subject", "cross-setup"),
+    )
 
 
 SETTINGS = (PrepareSettings, *dict.fromkeys(settings for kind in STAGES.values() for settings in kind.settings))
@@ -96,7 +102,8 @@ def prepare(
                 raise
             met.add(str(error))
             log.info("%s", error)
-    if "joints" in wanted and load_dataset(dataset, manifest.description).user_named:
+    described = load_dataset(dataset, manifest.description)
+    if "joints" in wanted and described.user_named:
         with _manifest_lock(manifest.folder):
             latest = Manifest.open(cache, dataset, name)
             find_copies(latest)
@@ -108,6 +115,8 @@ def prepare(
         and "detector" in stages["crop"].settings
         and (warning := unboxed_warning(manifest, done["crop"]))
     ):
+        log.warning("%s", warning)
+    if not part and (warning := why_no_windows(manifest, described, done.get(manifest.window_stage, ()))):
         log.warning("%s", warning)
     return Prepared(manifest, list_problems(manifest, done))
 
@@ -182,7 +191,9 @@ def plan(
     manifest.settings = settle(dataset.defaults, manifest.settings, settings)
     stages = {key: STAGES[key].build(dataset, manifest.settings, machine) for key in dataset.stages}
     wanted_stages(manifest, stages, only)
-    if raw or is_redescribed or not only or stages[only].roles:
+    if manifest.settings["splits"] not in ("default", *dataset.split_schemes):
+        raise SettingsError(f"{dataset_name} has no --splits {manifest.settings['splits']}")
+    if raw or is_redescribed or "splits" in settings or not only or stages[only].roles:
         scan(manifest, dataset, checksums or dataset.user_named)
     if changes:
         _refuse_relabelling(manifest, changes)
@@ -206,7 +217,11 @@ def plan(
 
 def settle(defaults: Mapping[str, Any], stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the given values over stored ones over the dataset's defaults, all checked."""
-    merged = {**defaults, **stored, **given}
+    # The paper's recipe of earlier versions had no need to state that it allows ghosts.
+    was_paper = stored.get("max_step_mm") == 0 and stored.get("detector_pick") == "confident" != defaults.get(
+        "detector_pick"
+    )
+    merged = {"allow_ghosts": was_paper, **defaults, **stored, **given}
     values = {key: value for kind in SETTINGS for key, value in asdict(kind.pick(merged)).items()}
     if unknown := sorted(given.keys() - values.keys()):
         raise SettingsError(f"unknown setting {unknown[0]!r}; there are: {', '.join(values)}")

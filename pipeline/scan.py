@@ -42,9 +42,11 @@ def scan(manifest: Manifest, dataset: Dataset, checksums: bool) -> None:
 
 def _place(manifest: Manifest, dataset: Dataset) -> None:
     names, excluded = set(), set(dataset.excluded)
+    scheme = dataset.split_schemes.get(manifest.settings["splits"])
     for name, clip in manifest.clips.items():
         given = clip.get("given_name", name)
         shard, split, clip["subject"] = dataset.place(given)
+        split = scheme(given) if scheme else split
         clip["shard"], clip["split"] = None if excluded & {name, given} else shard, split or clip["split"]
         names |= {name, given}
     if names and (unmatched := sorted(excluded - names)):

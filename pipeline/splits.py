@@ -1,18 +1,25 @@
 """Assigning the splits that a dataset leaves open. A clip never changes split when others are added."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 
-from posecast.cache.manifest import SPLITS, ClipEntry, Manifest
+from posecast.cache.manifest import BY_TIME, SPLITS, ClipEntry, Manifest
+from posecast.cache.shard import read_shard
+from posecast.cache.window_settings import WindowSettings
 from posecast.core.hashing import fingerprint
 
 from .datasets import Dataset
+from .sources.raw import DamagedInputError, RawFile, SourceGoneError
 
 SHARES = {"train": 70, "val": 15, "test": 15}
 MIN_SUBJECTS = 3  # one for each split
+FEW_CLIPS = 6  # up to so many are split by time
+# In windows' lengths: what a recording needs to be cut in three, and what all such need to give a run its radius.
+MIN_LENGTH, MIN_TOTAL_LENGTH = 20, 42
 
 
 def assign_splits(manifest: Manifest, dataset: Dataset) -> None:
-    """Give each clip without a split one: by subject where there are enough, else by clip."""
+    """Give each clip without a split one: by subject where there are enough, else by time or by clip."""
     usable = manifest.usable()
     # A file under several names counts once, and all its names follow the first that has a split.
     firsts: dict[int | str, str] = {}
@@ -20,6 +27,8 @@ def assign_splits(manifest: Manifest, dataset: Dataset) -> None:
         firsts.setdefault((dataset.user_named and manifest.file_key(name)) or name, name)
     clips = {name: usable[name] for name in firsts.values()}
     is_by_subject = len({clip["subject"] for clip in clips.values()} - {""}) >= MIN_SUBJECTS
+    if not is_by_subject and len(clips) <= FEW_CLIPS:
+        clips = _split_by_time(manifest, dataset, clips)
     _fill(clips, is_by_subject, dataset.seed)
     for name, clip in usable.items():
         clip["split"] = clip["split"] or usable[firsts.get(manifest.file_key(name), name)]["split"]
@@ -29,9 +38,40 @@ def describe_splits(manifest: Manifest) -> list[str]:
     """Return a note for the user if a person may be in several splits."""
     clips = {name: clip for name, clip in manifest.usable().items() if name not in manifest.copies}
     splits = _splits_of_subjects(clips)
+    if any(BY_TIME in own for own in splits.values()):
+        return [
+            "Splits are by time: the first 70% of each long recording is for training, 15% for validation and the "
+            "last 15% for testing. Scores say little about new people."
+        ]
     if any(len(own) > 1 for own in splits.values()):
         return ["Splits are by clip, so a person may be in several, and scores say little about new people."]
     return []
+
+
+def _split_by_time(manifest: Manifest, dataset: Dataset, clips: dict[str, ClipEntry]) -> dict[str, ClipEntry]:
+    """Mark the new clips that are long enough, and return `clips` less those that must wait until they can be read."""
+    window, lengths = WindowSettings.pick(manifest.settings).length, {}
+    for name in (name for name, clip in clips.items() if not clip["split"]):
+        with suppress(DamagedInputError):
+            lengths[name] = _length(manifest, dataset, name) / window
+    long = {name: length for name, length in lengths.items() if length >= MIN_LENGTH}
+    if sum(long.values()) >= MIN_TOTAL_LENGTH or any(clip["split"] == BY_TIME for clip in clips.values()):
+        for name in long:
+            clips[name]["split"] = BY_TIME
+    return {name: clip for name, clip in clips.items() if clip["split"] or name in lengths}
+
+
+def _length(manifest: Manifest, dataset: Dataset, name: str) -> int:
+    """Return the number of frames of a clip, from its file or else from its shard."""
+    clip = manifest.clips[name]
+    try:
+        return dataset.read(RawFile(clip["files"]["skeleton"]))[0]
+    except SourceGoneError:
+        with suppress(KeyError, FileNotFoundError):
+            return len(
+                read_shard(manifest.path("parse", str(clip["shard"])), {"action"}).records[name].arrays["action"]
+            )
+        return 0
 
 
 def _fill(clips: dict[str, ClipEntry], is_by_subject: bool, seed: int) -> None:

@@ -27,6 +27,8 @@ TRAIN_PERFORMERS = (
     54, 55, 56, 57, 58, 59, 70, 74, 78, 80, 81, 82, 83, 84, 85, 86, 89, 91, 92, 93, 94, 95, 97, 98, 100, 103,
 )
 # fmt: on
+# The official protocols have no validation set, so a part of their training side is held out.
+VAL_PERFORMERS, VAL_SETUPS = TRAIN_PERFORMERS[4::8], (8, 16, 24)
 
 _FILE = re.compile(rf"(S\d\d\dC\d\d\dP\d\d\dR\d\d\dA\d\d\d)(\.skeleton|_rgb{VIDEO_SUFFIX})", re.IGNORECASE | re.ASCII)
 
@@ -36,6 +38,7 @@ def dataset() -> Dataset:
         looks_for="files named like S001C001P001R001A001.skeleton, in folders and archives",
         identify=identify,
         place=place,
+        split_schemes={"cross-subject": cross_subject, "cross-setup": cross_setup},
         read=read,
         suffixes=(".skeleton",),
         label=lambda clip, frames: {"action": np.full(frames, int(clip.name[-3:]) - 1)},
@@ -69,6 +72,17 @@ def place(clip: str) -> Placement:
     else:  # the others alternate in ascending order
         split = "test" if (performer - bisect(TRAIN_PERFORMERS, performer)) % 2 else "val"
     return Placement(None if clip in _excluded() else clip[:4] + clip[8:12], split, clip[8:12])
+
+
+def cross_subject(clip: str) -> str:
+    performer = int(clip[9:12])
+    return "val" if performer in VAL_PERFORMERS else "train" if performer in TRAIN_PERFORMERS else "test"
+
+
+def cross_setup(clip: str) -> str:
+    """The official protocol trains on the even setups."""
+    setup = int(clip[1:4])
+    return "val" if setup in VAL_SETUPS else "test" if setup % 2 else "train"
 
 
 def lacks(clips: Sequence[str]) -> list[str]:

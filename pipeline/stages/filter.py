@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from posecast.cache.drop_reasons import DROP_REASONS, FAR, JUMP, KEPT, MISSING, SHORT, UNLABELLED
+from posecast.cache.drop_reasons import DROP_REASONS, FAR, JUMP, KEPT, LOOKS_AHEAD, MISSING, SHORT, UNLABELLED
 from posecast.core.arrays import Array, Arrays
 from posecast.core.devices import Machine
 from posecast.core.settings import Settings, setting
@@ -51,15 +51,18 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
     def work(clip: Clip) -> Arrays:
         parsed = clip.earlier["parse"]
         reasons = check_frames(selected(parsed["positions"], clip.earlier), dataset, limits)
+        frame = reasons["frame_verdict"]
+        if "looks_ahead" in parsed:  # such a pose was interpolated from a later sample, so no forecast may start there
+            looks_ahead = selected(parsed["looks_ahead"].astype(float), clip.earlier) == 1
+            frame[(frame == KEPT) & looks_ahead] = LOOKS_AHEAD
         if limits.labelled_only:
-            frame = reasons["frame_verdict"]
             frame[(frame == KEPT) & (parsed["action"] == dataset.background)] = UNLABELLED
         return reasons
 
     return Stage(
         work=work,
         reads=("parse", "select"),
-        only=("positions", "action", "row"),
+        only=("positions", "action", "row", "looks_ahead"),
         settings=asdict(limits) | {"root": dataset.recorded.root, "head": dataset.head, "foot": dataset.foot},
         about={"verdicts": DROP_REASONS},
     )
