@@ -1,92 +1,161 @@
-"""The TOML file that describes a user's own recordings. See docs/own-data.md."""
+"""The description of a set of recordings: clips.toml, completed by a survey of the files."""
 
-import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from posecast.cache.manifest import SPLITS
-from posecast.core.errors import PosecastError
+import msgspec
+from msgspec.structs import replace
+
+from posecast.cache.manifest import Copy
+from posecast.core.errors import PosecastError, SettingsError
+from posecast.core.hashing import fingerprint
+from posecast.motion.known import identify_skeleton, tracked_joints
+from posecast.motion.timing import DEFAULT_FPS
+from posecast.pipeline.readers import READERS
+from posecast.pipeline.readers.recording import UnstatedError
+from posecast.pipeline.recordings.clips_toml import (
+    READING_KEYS,
+    SKELETON_KEYS,
+    Description,
+    Findings,
+    find_faults,
+    read_stated,
+    toml_line,
+)
+from posecast.pipeline.recordings.joints import describe_body
+from posecast.pipeline.recordings.names import Names
+from posecast.pipeline.recordings.survey import Survey
 from posecast.pipeline.sources.archives import READ_ERRORS
 from posecast.pipeline.sources.listing import list_sources, visible_path
 from posecast.pipeline.sources.raw import RawFile
 
-MM_IN = {"mm": 1, "cm": 10, "m": 1000}
+MAX_PREPARED_FPS = 300  # at this rate a default forecast spans 0.1 s, so a higher `fps` can only be the files' rate
+LOOKS_FOR = f"{', '.join(READERS)} files"
 
 
-def _texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+class IncompleteError(PosecastError):
+    """No file can be used until clips.toml says more. `draft` has the likeliest values."""
 
-
-def _lists(value: Any) -> bool:
-    return isinstance(value, dict) and all(map(_texts, value.values()))
-
-
-def _text(value: Any) -> bool:
-    return isinstance(value, str)
-
-
-# Each key, a test of its value, and an example.
-KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "fps": (lambda v: type(v) in (int, float) and 0 < v <= 1000, "30"),
-    "units": (lambda v: _text(v) and v in MM_IN, '"m", "cm" or "mm"'),
-    "skeleton": (lambda v: v == "kinect", '"kinect"'),
-    "joints": (lambda v: _texts(v) and 2 <= len(v) <= 500, '["hips", "head"], with 2 to 500 names'),
-    "parents": (lambda v: _texts(v) or (isinstance(v, list) and {*map(type, v)} == {int}), '["", "hips"] or [-1, 0]'),
-    "root": (_text, '"hips"'),
-    "head": (_text, '"head"'),
-    "foot": (_text, '"left_foot"'),
-    "pairs": (
-        lambda v: isinstance(v, list) and all(_texts(p) and len(p) == 2 for p in v),
-        '[["left_hand", "right_hand"]]',
-    ),
-    "groups": (lambda v: isinstance(v, list) and all(g and _lists(g) for g in v), '[{ trunk = ["hips", "head"] }]'),
-    "frame_size": (
-        lambda v: isinstance(v, list) and len(v) == 2 and all(type(n) is int and n > 0 for n in v),
-        "[1280, 720]",
-    ),
-    "names": (lambda v: _text(v) and 0 < v.count("*") + v.count("{") <= 4, '"{subject}_{action}_*"'),
-    "actions": (lambda v: _texts(v) and len(v) < 30_000, '["walk", "reach"]'),
-    "exclude": (_texts, '["s3_walk_2"]'),
-    "splits": (lambda v: _lists(v) and set(v) <= set(SPLITS), '{ train = ["s1"], val = ["s2"], test = ["s3"] }'),
-    "seed": (lambda v: type(v) is int, "0"),
-}
+    def __init__(self, questions: list[str], draft: str, summary: list[str]) -> None:
+        super().__init__("\n".join(questions))
+        self.questions, self.draft, self.summary = questions, draft, summary
 
 
 def find_description(raw: Sequence[str], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """`clips.toml` under `raw`, or else the only TOML file there, or else the stored description."""
-    found = []
+    """Return the keys of the clips.toml under `raw`, or else the stored ones, with the findings as `found`."""
+    paths: dict[Copy, PurePosixPath] = {}
     for _, listing in list_sources(raw):
         with suppress(*READ_ERRORS):  # the scan names such a source
-            found += [(path, c) for c, _ in listing if (path := visible_path(c)) and path.suffix.lower() == ".toml"]
-    copies = [copy for path, copy in found if path.name.lower() == "clips.toml"] or [copy for _, copy in found]
-    if not copies and not stored:
-        raise PosecastError(
-            f"no clips.toml in {', '.join(raw)}: it gives the joints, units and frame rate, at the least "
-            'skeleton = "kinect", units = "m" and fps = 30'
+            paths |= {copy: path for copy, _ in listing if (path := visible_path(copy))}
+    stated = read_stated(copy for copy, path in paths.items() if path.suffix.lower() == ".toml")
+    stated = _without_findings(stored) if stated is None else stated
+    description, before = Description.load(stated), Description.load(stored)
+    deciding = (*READING_KEYS, "fps", "units", "skeleton", "joints", "parents", "root")
+    basis = fingerprint({key: stated[key] for key in deciding if key in stated})
+    if before.found.basis == basis:
+        return stated | {"found": stored["found"]}
+
+    names = Names(description)
+    clips = {copy: names.clip(path) for copy, path in paths.items() if path.suffix.lower() in READERS}
+    usable = [
+        c for c, clip in clips.items() if clip and clip not in description.exclude and not names.is_unplaced(clip)
+    ]
+    survey = Survey(sorted(usable or clips, key=lambda copy: fingerprint(clips[copy])), description)
+    if found := survey.findings():
+        found = replace(found, basis=basis)
+    elif stored or ((description.joints or description.skeleton) and description.fps):
+        found = replace(before.found, basis="")  # `parse` names each file that cannot be used
+    elif clips:
+        raise _explain_failure(list(usable or clips), stated, survey)
+    else:
+        raise PosecastError(f"no clip found in {', '.join(raw)}: looked for {LOOKS_FOR}, in folders and archives")
+    return stated | {"found": msgspec.to_builtins(_settle_rate(found, description, before))}
+
+
+def _without_findings(description: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in description.items() if key != "found"}
+
+
+def _settle_rate(found: Findings, description: Description, before: Description) -> Findings:
+    """Choose the preparation's rate. One that was in use stays until `fps` changes."""
+    fps, in_use = description.fps, before.found.fps or before.fps
+    if fps and fps > MAX_PREPARED_FPS and not description.recorded_fps and in_use != fps:
+        note = (
+            f"fps = {fps:g} is taken as the files' rate, and they are resampled to {DEFAULT_FPS:g}. "
+            "To prepare at that rate, state recorded_fps too."
         )
-    read = [_read(RawFile.at(copy)) for copy in copies]
-    if any(description != read[0] for description in read):
-        raise PosecastError(f"{' and '.join(map(str, copies))} differ: keep one, named clips.toml")
-    return read[0] if read else dict(stored)
+        return replace(found, fps=DEFAULT_FPS, notes=list(dict.fromkeys([*found.notes, note])))
+    return replace(found, fps=fps or found.fps or in_use)
 
 
-def _read(file: RawFile) -> dict[str, Any]:
-    try:
-        description = tomllib.loads(file.read(1).decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise file.damaged("save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise file.damaged(f"is not valid TOML: {error}") from None
-    needed = ["fps", "units", *([] if "skeleton" in description else ["joints", "parents", "root"])]
-    faults = [f"{key} is missing, as in {key} = {KEYS[key][1]}" for key in needed if key not in description]
-    for key, value in description.items():
-        if key not in KEYS:
-            faults.append(f"{key} is not one of {', '.join(KEYS)}")
-        elif not KEYS[key][0](value):
-            faults.append(f"{key} must be like {KEYS[key][1]}, not {value!r:.60}")
-        elif "skeleton" in description and key in ("joints", "parents", "root", "pairs", "groups"):
-            faults.append(f"{key} cannot be given beside skeleton")
-    if faults:
-        raise file.damaged("; ".join(faults))
-    return description
+def _explain_failure(copies: list[Copy], stated: dict[str, Any], survey: Survey) -> PosecastError:
+    """Answer the survey's questions with their proposals, one after another, so that the user hears them all."""
+    errors, asked, found = survey.errors, dict[str, UnstatedError](), None
+    while not found and (error := next((e for e in survey.errors if isinstance(e, UnstatedError)), None)):
+        if error.key in asked:
+            break
+        asked[error.key] = error
+        survey = Survey(copies, Description.load(stated | {key: e.proposal for key, e in asked.items()}))
+        found = survey.findings()
+    if not asked:
+        return PosecastError("\n".join(["no recording can be used:", *list(dict.fromkeys(map(str, errors)))[:10]]))
+    guesses = {key: error.proposal for key, error in asked.items()}
+    draft = draft_toml(stated | guesses | {"found": msgspec.to_builtins(found or Findings())}, guesses)
+    return IncompleteError([str(error) for error in asked.values()], draft, found.summary if found else [])
+
+
+def describe_file(path: Path, like: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Describe one file by the keys `given`, the clips.toml beside it, and `like`, the description of a run's data.
+
+    `like` counts only if the file has its joints. Its up axis counts only if the body does not show another.
+    """
+    if faults := find_faults(given):
+        raise SettingsError("; ".join(faults))
+    toml = path.absolute().with_name("clips.toml")
+    beside = (read_stated([RawFile.loose(toml).copies[0]]) if toml.exists() else None) or {}
+    attempts = [beside | dict(given)]
+    if like:
+        known = Description.load(like)
+        inherited = {key: value for key, value in _without_findings(like).items() if key != "up"}
+        if beside.keys() & {"skeleton", "joints"}:
+            inherited = {key: value for key, value in inherited.items() if key not in SKELETON_KEYS}
+        elif known.found.joints or known.found.skeleton:
+            inherited |= {"joints": known.found.joints} if known.found.joints else {"skeleton": known.found.skeleton}
+        if "fps" in beside:
+            inherited.pop("recorded_fps", None)
+        attempts.insert(0, inherited | attempts[0])
+
+    copies, surveys = RawFile.loose(path).copies, []
+    for stated in attempts:
+        surveys.append(Survey(copies, Description.load(stated)))
+        if found := surveys[-1].findings():
+            is_like = bool(like) and len(surveys) == 1
+            found = replace(found, up=found.up or (known.up_axis if is_like else None))
+            return stated | {"found": msgspec.to_builtins(found)}
+    if not any(isinstance(error, UnstatedError) for error in surveys[-1].errors) or _fits(surveys[0]):
+        raise surveys[0].errors[0]
+    raise _explain_failure(copies, attempts[-1], surveys[-1])
+
+
+def _fits(survey: Survey) -> bool:
+    """Tell whether a file that could not be used has the joints that were asked for."""
+    return bool(survey.description.file_order) and "lacks the joints" not in str(survey.errors[0])
+
+
+def draft_toml(stored: Mapping[str, Any], guesses: Mapping[str, object] | None = None) -> str:
+    """Write a clips.toml to start from. What was found is in comments, so that the files go on deciding it."""
+    description, stated = Description.load(stored), _without_findings(stored)
+    lines = [toml_line(k, v) + ("  # a guess: check it" if k in (guesses or {}) else "") for k, v in stated.items()]
+    found: dict[str, Any] = {"fps": description.found.fps, "up": description.found.up}
+    with suppress(PosecastError):  # the joints may be unknown as yet
+        skeleton, head, foot = describe_body(description)
+        joints = tracked_joints(skeleton)
+        found["joints"] = joints
+        if len(skeleton.bones) and not description.skeleton and not identify_skeleton(joints):
+            found["parents"] = [joints[p] if 0 <= p < len(joints) else "" for p in skeleton.parents[: len(joints)]]
+        root = skeleton.root if skeleton.root in joints else None
+        found |= {"root": root, "head": head, "foot": foot, "pairs": [list(pair) for pair in skeleton.pairs]}
+    comments = [f"# {toml_line(key, value)}" for key, value in found.items() if value and key not in stated]
+    return "\n".join([*lines, *(["# Found in the files. Remove a # to change a line."] if comments else []), *comments])

@@ -52,7 +52,7 @@ UNCLEAR = {
     "line 2: has 18 cells": CSV.replace(".", ",").encode(),
     "line 3: numbers use both": CSV.replace(",", ";").replace("1.500000", "1,5").encode(),
     "line 2: hips_y is '90 cm'": CSV.replace("90.000000", "90 cm").encode(),
-    "one column head_z": CSV.replace("head_z", "head_w").encode(),
+    "one column head_z": CSV.replace("head_z", "head_q").encode(),
     "UTF-8": CSV.encode("utf-16"),
     "entry 3 is 1": lines(f"frame,{HEADER}", *(f"{min(t, 1)},{row}" for t, row in enumerate(ROWS))),
     "check the units": made.csv_text(POSES / 100, JOINTS),
@@ -86,7 +86,7 @@ def test_toml_from_windows(cli, raw, cache):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"units": "inch"}, "units must be like"),
+        ({"units": "yards"}, "units must be"),
         ({"fsp": 30}, "fsp is not one of"),
         ({"root": "pelvis"}, "no joint is named 'pelvis'"),
         ({"parents": [1, 0, 0]}, "do not lead to a top joint"),
@@ -129,15 +129,14 @@ def test_dealt_splits_are_seeded_and_never_move(prepare, cache):
 def test_a_renamed_recording_is_not_silently_used_twice(prepare, cli, raw):
     prepare({"a.csv": CSV.encode()})
     (raw / "a.csv").rename(raw / "b.csv")
-    assert "the same recording" in prepare({}, status=1)
-    prepare({}, exclude=["a"])
+    assert "the same recording" in prepare({})
     assert sum(cli("status", "clips", "--json")["windows"].values()) == 9
 
 
 def test_pixels_need_their_frame_size(prepare, encoder):
     files = {"a.npz": made.npz_bytes(positions=POSES, pixels=np.full((50, 3, 2), 100)), "a.avi": made.numbered_video()}
-    assert "frame_size" in prepare(files, status=1)
-    prepare({}, frame_size=[480, 270])
+    assert "frame_size" in prepare(files, status=1, fps=30)
+    prepare({}, frame_size=[480, 270], fps=30)
     assert encoder.images == 9
 
 

@@ -1,0 +1,143 @@
+"""The columns that say what a row is: its time, its frame number, its body and, in long format, its joint."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from posecast.core.arrays import Array
+from posecast.pipeline.readers.recording import Layout, Recording
+
+from . import headers
+from .headers import column_key
+from .table import Table
+
+TIME_OF_DAY = re.compile(r"(?:(\d{1,4}):)?(\d\d?):(\d\d?(?:[.,]\d+)?)")
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Candidates for each role, by their names. Their values decide which is used."""
+
+    times: list[int]
+    frames: list[int]
+    bodies: list[int]
+    indexes: list[int]  # pandas' row labels, which keep the holes of dropped rows
+    ids: list[int]  # a bare `id` may number the rows or the bodies
+    joint: int | None
+    texts: list[int]  # those of them that are read as strings
+
+    @property
+    def numbers(self) -> list[int]:
+        return [column for column in dict.fromkeys([*self.times, *self.frames]) if column not in self.texts]
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?", cell))
+
+
+def find_keys(table: Table, names: Mapping[int, str], first_row: Sequence[str], layout: Layout, long: bool) -> Keys:
+    """Find the key columns among `names`. With `long`, the table has one x, y and z, and may have a row a joint."""
+
+    def find(stated: str | None, fits: Callable[[str], object]) -> list[int]:
+        if stated is None:
+            return [column for column, name in names.items() if fits(name)]
+        found = [column for column, name in names.items() if stated and column_key(name) == column_key(stated)]
+        if stated and not found:
+            raise table.file.damaged(f"has no column {stated!r}, which clips.toml names")
+        return found
+
+    def keyed(pattern: re.Pattern[str]) -> Callable[[str], object]:
+        return lambda name: pattern.fullmatch(column_key(name))
+
+    times, frames = find(layout.time_column, headers.is_time), find(layout.frame_column, keyed(headers.FRAME))
+    bodies = find(layout.body_column, keyed(headers.BODY))
+    indexes = [0] if layout.frame_column is None and 0 in find(None, keyed(headers.INDEX)) and not long else []
+    ids = find(None, keyed(re.compile("id"))) if layout.body_column is None else []
+    joints = [*find(None, keyed(headers.JOINT)), *ids] if long else []
+    numeric = {column for column, cell in enumerate(first_row) if not cell or is_number(cell)}
+    joint = min(joints, key=numeric.__contains__, default=None)  # names say more than numbers
+    ids = [column for column in ids if column != joint and not long]
+    texts = {*bodies, *indexes, *ids, *({*times, *frames} - numeric), *([] if joint is None else [joint])}
+    return Keys(times, frames, bodies, indexes, ids, joint, sorted(texts))
+
+
+def read_keys(
+    table: Table, recording: Recording, keys: Keys, cells: Mapping[int, Array], header: Sequence[str]
+) -> Recording:
+    """Add times, frame numbers and body IDs to a recording. `cells` holds the values of each of `keys`."""
+    _, frames = _best({column: _frame_numbers(cells[column]) for column in keys.frames})
+    stamps = {column: _times(cells[column]) for column in keys.times}
+    column, times = _best(stamps)
+    unit = None if column is None else 1.0 if _is_clock(cells[column]) else headers.seconds_per_tick(header[column])
+    by_unit = {headers.seconds_per_tick(header[column]): values for column, values in stamps.items()}
+    whole, part = by_unit.get(1.0), by_unit.get(1e-9)
+    if whole is not None and part is not None and (whole == whole.round()).all() and (part < 1e9).all():
+        times, unit = whole + part / 1e9, 1.0  # ROS splits its stamps into seconds and nanoseconds
+    if times is None and frames is None and (unread := [c for c, values in stamps.items() if values is None]):
+        raise table.file.damaged(
+            f"its time column {header[unread[0]]!r} holds {str(cells[unread[0]][0])[:40]!r} and the like, which is no "
+            'number, time of day or ISO date: correct it, or ignore it with time_column = "" in clips.toml'
+        )
+
+    candidates = [_body_ids(cells[column]) for column in keys.bodies]
+    moments = frames if frames is not None else times
+    if moments is not None and len(np.unique(moments)) < len(moments):
+        candidates += [ids for c in keys.ids if len(np.unique(ids := _body_ids(cells[c]))) < len(ids)]
+    bodies = max(candidates, key=lambda ids: len(np.unique(ids)), default=None)
+    if moments is None and keys.indexes and (bodies is None or not np.ptp(bodies)):
+        index = _frame_numbers(cells[keys.indexes[0]])
+        if index is not None and len(steps := np.diff(index)) and steps.min() == 1 == np.median(steps):
+            frames = index
+    return replace(recording, times=times, seconds_per_tick=unit, frames=frames, bodies=bodies)
+
+
+def _best(columns: Mapping[int, Array | None]) -> tuple[int | None, Array | None]:
+    """Choose the column that rises most often. One that never changes, such as a starting time, says nothing."""
+    with np.errstate(invalid="ignore"):
+        steps = {column: np.diff(values) for column, values in columns.items() if values is not None}
+    rises = {column: (s > 0).sum() - (s < 0).sum() for column, s in steps.items() if (np.abs(s) > 0).any()}
+    best = max(rises, key=rises.__getitem__, default=None)
+    return best, None if best is None else columns[best]
+
+
+def _frame_numbers(cells: Array) -> Array | None:
+    """Frames may be given as file names, such as `img_0012.png`."""
+    if cells.dtype != object:
+        return cells
+    found = [re.findall(r"\d{1,15}", re.sub(r"\.\w+$", "", cell)) for cell in cells]
+    return np.array([float(numbers[-1]) for numbers in found]) if all(found) else None
+
+
+def _is_clock(cells: Array) -> bool:
+    return cells.dtype == object and not is_number(cells[0])
+
+
+def _times(cells: Array) -> Array | None:
+    """Return numbers as they are, and times of day and ISO dates as seconds."""
+    if cells.dtype != object:
+        return cells
+    try:
+        return np.array([_seconds(cell) for cell in cells])
+    except (ValueError, OverflowError):
+        return None
+
+
+def _seconds(cell: str) -> float:
+    if not cell or is_number(cell):
+        return float(cell.replace(",", ".") or "nan")
+    if clock := TIME_OF_DAY.fullmatch(cell):
+        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
+    moment = datetime.fromisoformat(cell.replace("/", "-"))
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _body_ids(cells: Array) -> Array:
+    """Return whole numbers exactly, as Kinect's have 17 digits. Other IDs are numbered as they appear."""
+    labels = [cell.removesuffix(".0") for cell in dict.fromkeys(cells)]
+    exact = all(label.isdecimal() and len(label) < 20 for label in labels if label)
+    numbers = [int(label or 0) for label in labels] if exact else list(range(len(labels)))
+    by_cell = dict(zip(dict.fromkeys(cells), numbers, strict=True))
+    return np.array([by_cell[cell] for cell in cells], np.uint64)

@@ -1,0 +1,166 @@
+"""Delimited text: its first lines as cells, and chosen columns of the rows below them as arrays."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from posecast.core.arrays import Array
+from posecast.pipeline.readers.recording import MAX_MB, check_size
+from posecast.pipeline.sources.raw import RawFile
+
+MAX_TITLE_LINES, MAX_LINE_BYTES = 60, 1 << 20
+DELIMITERS = "\t;,"
+MISSING = ("", "na", "n/a", "#n/a", "null", "none", "nan", "-nan(ind)")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Where the rows of a table are, and what they may look like."""
+
+    first: int  # the number of lines above them
+    delimiter: str
+    header: Sequence[str]  # the columns' names, for messages
+    numbered: bool = True  # a row states its time or frame, so an empty row is only spacing
+    ragged: bool = False  # a row may leave out its last cells when they are empty
+
+
+class Table:
+    """`lines` are the first lines of `text`, which follows `skipped` lines of the file."""
+
+    def __init__(self, file: RawFile, text: bytes, skipped: int = 0) -> None:
+        self.file, self.text, self.skipped = file, text, skipped
+        top = io.BytesIO(text)
+        lines = [line for _ in range(MAX_TITLE_LINES) if (line := top.readline(MAX_LINE_BYTES))]
+        if any(len(line) == MAX_LINE_BYTES for line in lines):
+            raise file.damaged(f"has a line over the limit of {MAX_LINE_BYTES >> 20} MB")
+        self._starts = np.cumsum([0, *map(len, lines)]).tolist()
+        self.lines = [line.decode(errors="replace").rstrip("\r\n") for line in lines]
+
+    @classmethod
+    def read(cls, file: RawFile) -> Self:
+        text = file.read(MAX_MB).removeprefix(codecs.BOM_UTF8)
+        if b"\0" in text[:1000]:
+            raise file.damaged("is not text in UTF-8: save it with that encoding")
+        return cls(file, text if b"\n" in text else text.replace(b"\r", b"\n"))
+
+    def find(self, pattern: str) -> int | None:
+        """Return the index of the first of `lines` that starts with `pattern`."""
+        start = re.compile(f'[ "]*(?:{pattern})', re.IGNORECASE)
+        return next((index for index, line in enumerate(self.lines) if start.match(line)), None)
+
+    def delimiter(self, index: int) -> str:
+        """Return the delimiter of a line. Beside tabs or semicolons, commas are decimal marks."""
+        counts = {mark: self.lines[index].count(mark) for mark in DELIMITERS}
+        return next(mark for mark in DELIMITERS if 2 * counts[mark] >= max(counts.values()))
+
+    def cells(self, index: int, delimiter: str) -> list[str]:
+        """Return the cells of one of `lines`, and none for a line that is not there."""
+        line = self.lines[index] if 0 <= index < len(self.lines) else ""
+        try:
+            return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+        except csv.Error as error:
+            raise self.file.damaged(f"is not CSV ({error})", self.skipped + index + 1) from None
+
+    def next_filled(self, index: int) -> int:
+        """Return the first line from `index` on that holds more than delimiters."""
+        filled = (n for n in range(index, len(self.lines)) if self.lines[n].strip(f'{DELIMITERS} "'))
+        return next(filled, len(self.lines))
+
+    def columns(
+        self, rows: Rows, numbers: Sequence[int], texts: Sequence[int] = (), words: Mapping[str, float] | None = None
+    ) -> tuple[Array, list[Array]]:
+        """Return the columns `numbers` as (rows, columns), with NaN for empty cells, and each of `texts` as strings.
+
+        `words` are the values of words that may stand among the numbers.
+        """
+        first = self.next_filled(rows.first)
+        body = memoryview(self.text)[self._starts[first] :]
+        check_size(self.file, int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))), len(numbers) // 3)
+        try:
+            return _parse_regular(body, rows, self.cells(first, rows.delimiter), numbers, texts)
+        except (ValueError, KeyError):
+            pass  # Arrow reads only regular rows, and does not say where the others are.
+        values, strings = [], []
+        for line, row, decimal_comma in self._checked_rows(body, rows, self.skipped + first, numbers, texts):
+            cells = [row[column].replace(",", ".") if decimal_comma else row[column] for column in numbers]
+            try:
+                values.append(np.array([cell or "nan" for cell in cells], np.float64))
+            except ValueError:
+                named = zip(cells, (rows.header[column] for column in numbers), strict=True)
+                values.append(np.array([self._number(cell, name, line, words or {}) for cell, name in named]))
+            strings.append([row[column].strip() for column in texts])
+        columns = np.array(strings, object).reshape(len(strings), len(texts)).T
+        return np.array(values).reshape(len(values), len(numbers)), list(columns)
+
+    def _checked_rows(
+        self, body: memoryview, rows: Rows, above: int, numbers: Sequence[int], texts: Sequence[int]
+    ) -> Iterator[tuple[int, list[str], bool]]:
+        """Yield each row's line number, its cells, and whether it has decimal commas."""
+        lines = io.TextIOWrapper(io.BytesIO(body), "utf-8", errors="replace", newline="")
+        width, needed = len(rows.header), max([*numbers, *texts]) + 1
+        marks: set[str] = set()  # the decimal marks so far
+        empty_line = 0
+        try:
+            for line, row in enumerate(csv.reader(lines, delimiter=rows.delimiter, skipinitialspace=True), above + 1):
+                if not "".join(row).strip():
+                    empty_line = empty_line or (line if len(row) > 1 and not rows.numbered else 0)
+                    continue
+                if empty_line:
+                    raise self.file.damaged(
+                        "a row of empty cells may be a lost frame or mere spacing: write nan in it, delete it, "
+                        "or add a frame column",
+                        empty_line,
+                    )
+                # Scripts often write only the frame number when they see nobody.
+                may_be_short = rows.ragged or (rows.numbered and len(row) <= 3 < needed)
+                if (len(row) < needed and not may_be_short) or "".join(row[width:]).strip():
+                    raise self.file.damaged(f"has {len(row)} cells, and the header {width}", line)
+                row += [""] * (needed - len(row))
+                if rows.delimiter != ",":
+                    joined = "".join(row[column] for column in numbers)
+                    marks.update(mark for mark in ".," if mark in joined)
+                if len(marks) > 1:
+                    raise self.file.damaged("numbers use both . and , so either may be the decimal mark: use one", line)
+                yield line, row, "," in marks
+        except csv.Error as error:
+            raise self.file.damaged(f"is not CSV ({error})") from None
+
+    def _number(self, cell: str, column: str, line: int, words: Mapping[str, float]) -> float:
+        word = cell.strip().casefold()
+        try:
+            return words[word] if word in words else np.nan if word in MISSING else float(cell)
+        except ValueError:
+            raise self.file.damaged(f"{column} is {cell[:40]!r}, which is not a plain number", line) from None
+
+
+def _parse_regular(
+    body: memoryview, rows: Rows, first: list[str], numbers: Sequence[int], texts: Sequence[int]
+) -> tuple[Array, list[Array]]:
+    """Read rows that are all as wide as `first` with Arrow. Raises ValueError or KeyError for any others."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    names = [str(column) for column in range(len(first))]
+    kinds = dict.fromkeys(map(str, numbers), pa.float64()) | dict.fromkeys(map(str, texts), pa.string())
+    kinds |= dict.fromkeys(names[len(rows.header) :], pa.null())
+    comma = rows.delimiter != "," and any("," in first[column] for column in numbers if column < len(first))
+    table = arrow.read_csv(
+        pa.py_buffer(body),
+        arrow.ReadOptions(use_threads=False, column_names=names, block_size=4 * MAX_LINE_BYTES),
+        arrow.ParseOptions(delimiter=rows.delimiter),
+        arrow.ConvertOptions(
+            include_columns=list(kinds), column_types=kinds, null_values=[""], decimal_point="," if comma else "."
+        ),
+    )
+    chosen = table.select(list(map(str, numbers)))
+    values = np.concatenate([batch.to_tensor(null_to_nan=True, row_major=False) for batch in chosen.to_batches()])
+    if all(column.null_count for column in chosen.columns) and np.isnan(values).all(axis=1).any():
+        raise ValueError("a row may be empty")
+    strings = [[cell.strip() for cell in table[str(column)].to_pylist()] for column in texts]
+    return values, [np.array(cells, object) for cells in strings]

@@ -1,0 +1,33 @@
+"""Vicon Nexus's CSV export. Of its sections, such as Devices and Model Outputs, Trajectories holds the markers."""
+
+import re
+
+from posecast.pipeline.readers.recording import Layout, Recording, stated_rate, stated_unit
+
+from .headers import marker_columns
+from .table import Rows, Table
+
+TITLE = re.compile(rb'Trajectories[",;\t \r]*\n')
+NEXT_SECTION = re.compile(rb'\n"?(?!Frame\b)[A-Z]')
+
+
+def read_vicon(table: Table, layout: Layout) -> Recording:
+    if not (title := TITLE.search(table.text)):
+        raise table.file.damaged("has no Trajectories section: export the markers' trajectories from Nexus")
+    end = NEXT_SECTION.search(table.text, title.end())
+    section = table.text[title.end() : end.start() + 1 if end else None]
+    table = Table(table.file, section, table.text.count(b"\n", 0, title.end()))
+    if (axes_line := table.find("Frame")) is None:
+        raise table.file.damaged("its Trajectories section has no line that starts with Frame")
+    delimiter = table.delimiter(axes_line)
+    names, axes, units = (table.cells(axes_line + line, delimiter) for line in (-1, 0, 1))
+    header, joints, columns = marker_columns(names, axes)
+    values, _ = table.columns(Rows(axes_line + 2, delimiter, header, ragged=True), [0, *columns])
+    return Recording(
+        positions=values[:, 1:].reshape(len(values), len(joints), 3),
+        joints=joints,
+        mm_per_unit=stated_unit(next(filter(None, units), "")),
+        usual_up="z",
+        rate=stated_rate("".join(table.cells(0, delimiter)[:1])),
+        frames=values[:, 0] - 1,
+    )
