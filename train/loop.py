@@ -6,169 +6,131 @@ So a run that stops anywhere and resumes takes the same steps as one that never 
 
 import logging
 import math
-import sys
-import time
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from posecast.core.errors import PosecastError
+from posecast.core.files import remove_stale, write_atomically
+from posecast.core.progress import progress_bar
 
-from .augment import Augmenter
-from .batches import Batches
-from .ema import Average
-from .models.model import Model, distances
-from .progress import Progress
+from .data.augment import Augmenter
+from .data.batches import Batches
+from .models.model import Model
+from .resuming import started_run, upgraded
 from .run import Run
-from .runtime.distributed import Team
-from .runtime.precision import accelerate
-from .runtime.stopping import Clock
-from .settings import TrainSettings
-from .step import Step
+from .runtime.state import TrainingState
+from .runtime.stopping import Stopper
+from .runtime.tensorboard import tensorboard
+from .scoring.calibration import calibrate
+from .scoring.scorer import Scorer
+from .transfer import load_initial_weights
 
 log = logging.getLogger(__name__)
 
-VALIDATION_COST = 0.4  # of a window, relative to training on it
-MAX_CALIBRATED = 250_000  # windows; neighbours overlap, so more would only delay the start
+MAX_INITIAL_WINDOWS = 250_000  # that a model initialises itself from; neighbours overlap, so more would add little
+ROW = "epoch %(epoch).4g: training loss %(train_loss).2f, validation loss %(val_loss).2f, error %(val_mpjpe).2f mm"
 
 
-def fit(
-    run: Run,
-    training: Batches,
-    validation: Batches,
-    clock: Clock,
-    team: Team,
-    precision: str,
-    plot: Callable[[dict[str, Any]], None],
-) -> Progress:
-    settings, device = run.settings, training.device
-    assert settings.batch_size
-    torch.manual_seed(settings.seed)
-    model = run.new_model().to(device)
-    log.info("computing in %s", accelerate(model, device, len(training), precision))
-    step, average = Step(model, settings, device, team), Average(model, settings.average)
-    progress = run.resume(model, step.optimiser, average) or Progress()
-    if reason := progress.finished(settings):
-        log.info("nothing to do: %s", reason)
-        return progress
-    if progress.step:
-        log.info("resuming at step %d, in epoch %d", progress.step, progress.epoch + 1)
-    else:
-        model.calibrate(map(training.poses, training.spaced(MAX_CALIBRATED).split(1024)))
+@dataclass(frozen=True)
+class Trainer:
+    """Trains runs of one model on one set of windows. `files` go into each run's folder."""
 
-    def add_up_losses() -> None:
-        progress.loss_sum = team.sum(loss_sum).item() / team.size
-        if not math.isfinite(progress.loss_sum):
-            raise PosecastError("the loss is no longer finite: train a new --out with a lower --learning-rate")
+    model: type[Model]
+    training: Batches
+    validation: Scorer
+    stopper: Stopper
+    files: dict[str, bytes]
 
-    def save() -> None:
-        progress.seconds += clock.lap()
-        if team.leads:
-            run.save_checkpoint(model, step.optimiser, average, progress)
+    def start(self, run: Run, started: Run | None) -> Run:
+        """Write the folder of `run`, which held `started` when it was last looked at."""
+        group = self.stopper.group
+        group.barrier()
+        if group.is_main:
+            if started_run(run) != started:
+                raise PosecastError(f"another job has changed {run} meanwhile: run the command again")
+            remove_stale(run.folder)
+            for name, content in self.files.items():
+                write_atomically(run / name, content)
+            upgraded(run).save()
+        group.barrier()
+        return Run.open(run)
 
-    gather = Augmenter(training, settings)
-    first_step, began = progress.step, time.monotonic()
-    while True:
-        batches = shuffle(len(training), settings, progress.epoch, team)
-        loss_sum = torch.tensor(progress.loss_sum, device=device)  # summed there: reading it would stall a GPU
-        model.train()
-        for numbers in tqdm(
-            batches[progress.batch :][: progress.steps_left(settings)],
-            desc=f"epoch {progress.epoch + 1}",
-            initial=progress.batch,
-            total=len(batches),
-            leave=False,
-            disable=not (team.leads and sys.stderr.isatty()),
-        ):
-            seed_step([settings.seed, progress.step, team.rank], device)
-            own = team.share(numbers)
-            weight = len(own) * team.size / len(numbers)  # so that every window counts alike
-            loss_sum += step(gather(own), progress.learning_rate(settings, len(batches)), weight)
-            average.update(progress.step)
-            progress.step += 1
-            progress.batch += 1
+    def fit(self, run: Run, with_radius: bool = True) -> None:
+        """Train until the run is finished or has to stop, and fit its radius."""
+        if reason := run.progress().finished(run.settings):
+            log.info("nothing to do: %s", reason)
+        else:
+            self._train(run)
+        if with_radius and self.stopper.group.is_main and not self.stopper.interrupted and not run.radius():
+            calibrate(run, self.validation)
+        self.stopper.group.barrier()
 
-            each_window = (time.monotonic() - began) / ((progress.step - first_step) * settings.batch_size)
-            clock.keep_back(VALIDATION_COST * each_window * len(validation))
-            if clock.look(team).stop:
+    def _train(self, run: Run) -> None:
+        settings, stopper, group = run.settings, self.stopper, self.stopper.group
+        state = TrainingState(run, self.model, group, len(self.training), self.validation.precision)
+        if state.restore():
+            log.info("resuming at step %d, in epoch %d", state.progress.step, state.progress.epoch + 1)
+        elif settings.init:
+            load_initial_weights(state.network, run)
+        else:
+            state.network.model.initialise(self.training.sample(MAX_INITIAL_WINDOWS))
+        progress, augment = state.progress, Augmenter(self.training.with_images(run), settings.augmentations)
+        with tensorboard(run.folder if group.is_main else None, progress.step) as plot:
+            while True:
+                epoch_steps = self._train_epoch(state, augment)
+                if not stopper.interrupted and (scores := self._validate(state)):
+                    row = {
+                        "epoch": progress.epoch + progress.batch / epoch_steps,
+                        "step": progress.step,
+                        "learning_rate": progress.learning_rate(settings, epoch_steps),
+                        "train_loss": progress.loss_sum / progress.batch,
+                    }
+                    progress.history.append(row | scores)
+                    log.info(ROW, row | scores)
+                    plot(row | scores)
+                    if progress.batch >= epoch_steps:
+                        state.end_epoch(scores["val_loss"])
+                state.save(stopper.lap())
+                if reason := progress.finished(settings):
+                    return log.info("finished: %s", reason)
+                if stopper.should_stop():
+                    return log.info("stopped at step %d; the same command resumes", progress.step)
+
+    def _train_epoch(self, state: TrainingState, augment: Augmenter) -> int:
+        """Take the rest of the epoch's steps, or as many as are allowed, and return the number in a whole one."""
+        settings, progress, group = state.run.settings, state.progress, self.stopper.group
+        order = torch.from_numpy(np.random.default_rng([settings.seed, progress.epoch]).permutation(len(self.training)))
+        batches = [batch for batch in order.split(settings.batch_size) if len(batch) >= 2 * group.size]
+        left = batches[progress.batch :][: settings.steps and settings.steps - progress.step]
+        bar = {"desc": f"epoch {progress.epoch + 1}", "initial": progress.batch, "total": len(batches), "leave": False}
+        for numbers in progress_bar(left, **bar, delay=2, disable=not group.is_main):
+            group.seed(settings.seed, progress.step)
+            own = group.share(numbers)
+            weight = len(own) * group.size / len(numbers)  # so that every window counts alike
+            state.step(augment(own), progress.learning_rate(settings, len(batches)), weight)
+            if self.stopper.should_stop():
                 break
-            if clock.seen.save:
-                add_up_losses()
-                with average.applied():
-                    save()
+            if self.stopper.save_is_due:
+                state.save(self.stopper.lap())
+        return len(batches)
 
-        add_up_losses()
-        whole = progress.batch >= len(batches)
-        with average.applied():
-            scores = validate(model, validation, settings, clock, team) if whole or clock.seen.can_validate else None
-            if scores:
-                note(scores, progress, settings, len(batches))
-            if scores and whole:
-                progress.end_epoch(scores["val_loss"])
-                if team.leads:
-                    run.save_epoch(model, progress)
-            save()
-        if scores:
-            plot(progress.history[-1])
-        clock.look(team)
-        if reason := progress.finished(settings):
-            log.info("finished: %s", reason)
-            return progress
-        if clock.seen.stop:
-            log.info("stopped at step %d; the same command resumes", progress.step)
-            return progress
+    def _validate(self, state: TrainingState) -> dict[str, float] | None:
+        """Return the mean loss and error of the averaged weights, or None if a signal came first."""
+        network, group = state.evaluated(), self.stopper.group
+        loss_sum = torch.zeros((), dtype=torch.float64, device=group.device)
 
+        def forecast(poses: Tensor, image: Tensor | None) -> Tensor:
+            loss, future = network(poses, image)
+            loss_sum.add_(len(poses) * loss)
+            return future
 
-def shuffle(windows: int, settings: TrainSettings, epoch: int, team: Team) -> list[Tensor]:
-    """An epoch's batches. Batch norm needs two windows in each process, which the last one may lack."""
-    assert settings.batch_size
-    order = torch.from_numpy(np.random.default_rng([settings.seed, epoch]).permutation(windows))
-    return [batch for batch in order.split(settings.batch_size) if len(batch) >= 2 * team.size]
-
-
-def seed_step(seeds: list[int], device: torch.device) -> None:
-    seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.default_generators[torch.cuda.current_device()].manual_seed(seed)
-
-
-@torch.no_grad()
-def validate(
-    model: Model, batches: Batches, settings: TrainSettings, clock: Clock, team: Team
-) -> dict[str, float] | None:
-    """The mean loss and error over all windows, or None if a signal came first."""
-    assert settings.batch_size
-    team.share_statistics(model.eval())
-    sums = torch.zeros(3, dtype=torch.float64, device=batches.device)
-    for poses, images in batches.in_order(max(settings.batch_size, 32), team.share(torch.arange(len(batches)))):
-        if clock.signalled:
-            break
-        loss, forecast = model.loss(poses, images)
-        error = distances(forecast, poses[:, model.observed :]).mean()
-        sums += len(poses) * torch.stack([torch.ones_like(loss), loss, error])
-    windows, loss, error = team.sum(sums).tolist()
-    if team.any(clock.signalled)[0]:
-        return None
-    return {"val_loss": loss / windows, "val_mpjpe": error / windows, "val_windows": round(windows)}
-
-
-def note(scores: dict[str, float], progress: Progress, settings: TrainSettings, steps: int) -> None:
-    """Add a row to the history. An epoch has `steps` steps."""
-    row = {
-        "epoch": progress.epoch + progress.batch / steps,
-        "step": progress.step,
-        "learning_rate": progress.learning_rate(settings, steps),
-        "train_loss": progress.loss_sum / progress.batch,
-        **scores,
-    }
-    progress.history.append(row)
-    log.info(
-        "epoch %(epoch).4g: training loss %(train_loss).2f, validation loss %(val_loss).2f, "
-        "validation error %(val_mpjpe).2f mm",
-        row,
-    )
+        scores = self.validation.measure(forecast, state.run, stop=lambda: self.stopper.signalled)
+        loss, windows = group.sum(loss_sum).item(), len(scores.by_window)
+        if self.stopper.should_stop() and self.stopper.interrupted:
+            return None
+        if not math.isfinite(loss):
+            raise PosecastError("the validation loss is not finite: train a new --out with a lower --learning-rate")
+        return {"val_loss": loss / windows, "val_mpjpe": scores.mpjpe, "val_windows": windows}

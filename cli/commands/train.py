@@ -1,5 +1,9 @@
 """`train` and `evaluate`."""
 
+import json
+from contextlib import suppress
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +12,64 @@ import click
 from posecast.cache.manifest import SPLITS
 from posecast.cli import options, scores
 from posecast.core.devices import Machine
-from posecast.recipes.reading import recipe_settings
-from posecast.train.models import ZERO_VELOCITY
+from posecast.train.models import BASELINE_NAMES
+from posecast.train.models.options import ModelFlags
 from posecast.train.scoring.protocols import PROTOCOLS
 from posecast.train.settings import PRECISIONS, TrainSettings
 
 MACHINE = ("device", "precision", "minutes")  # flags that are no settings of a run
+_MODEL = ["model", "init", "options", *(item.name for item in fields(ModelFlags))]
+_WINDOWS = ["cache", "name", "partial", "observed", "future", "with_features", "fuse_images", "control"]
+SECTIONS = {
+    "Run": ["out", "recipe", "help"],
+    "Data and images": _WINDOWS,
+    "Model": _MODEL,
+    "Training": [item.name for item in fields(TrainSettings) if item.name not in _MODEL + _WINDOWS],
+    "Machine": list(MACHINE),
+}
+
+
+class _Sectioned(click.Command):
+    """Lists its flags under the headings of `SECTIONS`."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([record for name in names if (record := records[name])])
+
+
+def _read_options(ctx: click.Context, param: click.Parameter, words: tuple[str, ...]) -> dict[str, Any] | None:
+    """A value is read as JSON, or else as text."""
+    values: dict[str, Any] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        key = key.replace("-", "_")
+        if not key or not equals or key in values:
+            raise click.BadParameter(f"{key} is given twice" if key in values else f"{word!r} is not NAME=VALUE")
+        values[key] = {"True": True, "False": False, "None": None}.get(text, text)
+        with suppress(ValueError):
+            values[key] = json.loads(text)
+    return values or None
+
+
 device = options.combine(
     options.settings(Machine, only=("device",)),
     click.option(
         "--precision",
         type=click.Choice(PRECISIONS),
-        help="Of the inner matrix products; auto is bfloat16 where the hardware has it.  [default: auto]",
+        help="Of the GCNs' inner matrix products; auto is bfloat16 where the hardware has it.  [default: auto]",
     ),
 )
 scored_windows = options.combine(
-    click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True, help="The split to score."),
+    click.option(
+        "--split",
+        type=click.Choice(SPLITS),
+        multiple=True,
+        default=["test"],
+        show_default=True,
+        help="The split to score. Repeat it to score several together.",
+    ),
     click.option(
         "--protocol",
         type=click.Choice(PROTOCOLS),
@@ -32,44 +78,62 @@ scored_windows = options.combine(
         help="Which windows; p8 and p256 are h36m's.",
     ),
 )
+training_flags = options.combine(
+    options.settings(TrainSettings, ModelFlags),
+    click.option(
+        "--option",
+        "options",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_read_options,
+        help="An option of the model; may be repeated. The flags below are short for one, with the model's defaults.",
+    ),
+)
 run_options = options.combine(
     click.option("--out", type=options.FOLDER, required=True, help="The run folder; one that exists is resumed."),
     options.minutes,
     options.recipe,
-    options.settings(TrainSettings),
+    training_flags,
     device,
 )
 
 
-@click.command(epilog="Example: posecast train ntu --out runs/first")
+@click.command(cls=_Sectioned, epilog="Example: posecast train ntu --out runs/first")
 @options.combine(options.preparation, run_options, options.partial)
-def train(dataset: str, cache: Path, out: Path, recipe: str | None, **flags: Any) -> None:
+def train(dataset: str, cache: Path, out: Path, **flags: Any) -> None:
     """Train a forecaster, or resume one.
 
-    On h36m each model's own recipe replaces these defaults. The settings in force are printed first.
+    Each model has its own defaults, and on h36m its authors'. The settings in force are printed first.
     """
-    from posecast.train.trainer import train
+    from posecast.train import train
 
-    train(cache, dataset, out, **recipe_settings(recipe, "train", dataset) | options.given(flags))
+    train(cache, dataset, out, **options.given(flags))
 
 
 @click.command(epilog="Example: posecast evaluate ntu --run runs/first --split val")
 @options.preparation
-@click.option("--run", type=options.FOLDER, help="The run to score.")
-@click.option("--model", type=click.Choice([ZERO_VELOCITY]), help="Score the baseline alone.")
+@click.option("--run", type=options.FOLDER, help="The run to score, or pretrained.")
+@click.option("--model", type=click.Choice(BASELINE_NAMES), help="Score this baseline in place of a run.")
 @scored_windows
-@options.settings(TrainSettings, only=("observed", "future", "with_features"))
+@click.option("--observed", type=int, help="Frames before each forecast.  [default: the run's, or as prepared]")
+@click.option("--future", type=int, help="Frames to score; may be fewer than the run's.  [default: likewise]")
+@click.option(
+    "--with-features/--no-with-features", default=None, help="Only windows with an image.  [default: the run's]"
+)
 @click.option("--last-epochs", is_flag=True, help="Average the scores of the epochs that --keep-epochs kept.")
+@click.option("--tables", is_flag=True, help="Also print the error for every horizon, joint and action.")
 @device
 @options.partial
 @options.as_json
-def evaluate(dataset: str, cache: Path, run: Path | None, model: str | None, as_json: bool, **flags: Any) -> None:
-    """Score a run in millimetres: overall, at each horizon and for each action, beside zero velocity."""
-    if bool(run) == bool(model):
-        raise click.UsageError(f"give either --run RUN or --model {ZERO_VELOCITY}")
-    from posecast.train.scoring.scores import evaluate
+def evaluate(dataset: str, cache: Path, run: Path | None, as_json: bool, tables: bool, **flags: Any) -> None:
+    """Score a run in millimetres, beside the baselines."""
+    if bool(run) == bool(flags["model"]):
+        raise click.UsageError(f"give either --run RUN or --model {'|'.join(BASELINE_NAMES)}")
+    from posecast.train import evaluate
 
-    options.show(evaluate(cache, dataset, run, **options.given(flags)), as_json, scores.evaluated)
+    options.show(
+        evaluate(cache, dataset, run, **options.given(flags)), as_json, partial(scores.evaluated, tables=tables)
+    )
 
 
 COMMANDS = [train, evaluate]

@@ -1,15 +1,6 @@
 """The forecasters: one file and one line in `MODELS` each. Importing this table does not import torch."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .model import Model
-
-ZERO_VELOCITY = "zero-velocity"
-
 MODELS = {
-    ZERO_VELOCITY: "zero_velocity.ZeroVelocity",
     "joint-mixer": "joint_mixer.JointMixer",
     "traj-gcn": "traj_gcn.TrajGCN",
     "msr-gcn": "msr_gcn.MSRGCN",
@@ -17,8 +8,5 @@ MODELS = {
     "irb": "inception.IRB",
     "simlpe": "simlpe.SiMLPe",
 }
-
-
-def model_class(name: str) -> "type[Model]":
-    module, _, member = MODELS[name].partition(".")
-    return getattr(import_module(f".{module}", __name__), member)
+DEFAULT_MODEL, GATED_MODEL = "joint-mixer", "traj-gcn"  # without and with --iaa
+BASELINE_NAMES = ("zero-velocity", "constant-velocity")  # these have nothing to train

@@ -1,17 +1,16 @@
 """TIM (Lebailly et al., 2020) and the inception residual block: filters over time in place of the DCT."""
 
-from typing import ClassVar
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from posecast.core.errors import SettingsError
-from posecast.motion.skeleton import Skeleton
-from posecast.train.settings import TrainSettings
 
+from .gcn import GCNOptions, TanhGCN, Trunk
 from .layers.dct import to_nodes, to_poses
 from .layers.graph import Norm
-from .tanh_gcn import TanhGCN, Trunk
+from .model import DataSpec
 
 # For each branch: the share of the observed frames that it reads, the most recent, and its kernel size.
 BRANCHES = ((0.5, 2), (0.5, 3), (1, 3), (1, 5), (1, 7))
@@ -26,7 +25,7 @@ FILTERS = {
 
 
 class Inception(nn.Module):
-    """(batch, nodes, frames) to (batch, nodes, width): the frames, then each branch, filter by filter."""
+    """Maps (batch, nodes, frames) to (batch, nodes, width): the frames, then each branch, filter by filter."""
 
     def __init__(self, observed: int, filters: tuple[int, ...], residual: bool) -> None:
         super().__init__()
@@ -50,18 +49,18 @@ class Inception(nn.Module):
 
 
 class TIM(TanhGCN):
-    options: ClassVar[tuple[str, ...]] = ("iaa", "blocks")
-    default_width = 223
+    name = "tim"
 
-    def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
-        super().__init__(settings, skeleton)
-        nominal = settings.width or self.default_width
-        if nominal not in FILTERS:
-            raise SettingsError(f"--width of irb must be one of {', '.join(map(str, FILTERS))}, not {nominal}")
-        self.inception = Inception(self.observed, FILTERS[nominal], settings.residual and nominal != 223)
+    @dataclass(frozen=True, kw_only=True)
+    class Options(GCNOptions):
+        blocks: int = 12
+
+    def __init__(self, data: DataSpec, options: Options, nominal_width: int = 223, residual: bool = False) -> None:
+        super().__init__(data, options)
+        self.inception = Inception(self.observed, FILTERS[nominal_width], residual)
         width = self.inception.width
         self.norm = Norm(self.nodes * width)
-        self.trunk = Trunk(settings, self.nodes, width, image_size)
+        self.trunk = Trunk(options, options.blocks, self.nodes, width, data.image_size)
         self.exit = nn.Linear(width, self.observed + self.future)
 
     def window(self, observed: Tensor, image: Tensor | None) -> Tensor:
@@ -71,5 +70,14 @@ class TIM(TanhGCN):
 
 
 class IRB(TIM):
-    options = ("iaa", "blocks", "width", "residual")
-    default_width = 360
+    name = "irb"
+
+    @dataclass(frozen=True, kw_only=True)
+    class Options(TIM.Options):
+        width: int = 360
+        residual: bool = True
+
+    def __init__(self, data: DataSpec, options: Options) -> None:
+        if options.width not in FILTERS:
+            raise SettingsError(f"--width of irb must be one of {', '.join(map(str, FILTERS))}, not {options.width}")
+        super().__init__(data, options, options.width, options.residual and options.width != 223)  # that one is TIM

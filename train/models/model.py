@@ -1,49 +1,121 @@
-"""What the trainer asks of a model. Poses are (batch, frames, joints, 3), in millimetres."""
+"""What the trainer asks of a model. Poses are (batch, frames, joints, 3), in centred millimetres."""
 
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from itertools import filterfalse
+from typing import Any, ClassVar, Self
 
+import msgspec
 import torch
 from torch import Tensor, nn
 
+from posecast.cache.manifest import Traits
+from posecast.core.errors import SettingsError
+from posecast.core.settings import flag
 from posecast.motion.skeleton import Skeleton
 from posecast.train.settings import TrainSettings
 
+from .options import ModelFlags
+
+Values = Mapping[str, Any]  # settings and options, by name
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSpec:
+    """The data that a model is built for."""
+
+    skeleton: Skeleton
+    observed: int
+    future: int
+    fps: float = 30.0
+    up: str | None = None
+    image_size: int = 0  # 0 if it gets no image
+
 
 def distances(forecast: Tensor, truth: Tensor) -> Tensor:
-    """Euclidean, over the last axis. The gradient at distance 0 is 0."""
+    """Return Euclidean distances over the last axis. The gradient at distance 0 is 0."""
     return torch.linalg.vector_norm(forecast - truth, dim=-1)
 
 
 class Model(nn.Module):
-    """Subclasses implement `forward`, and `loss` if they are trained on more than the forecast."""
+    """A subclass has a `name`, its `Options` and a `forward`. It overrides whatever else is particular to it."""
 
-    options: ClassVar[tuple[str, ...]] = ()  # those of `settings.MODEL_OPTIONS` that it has
-    decoupled_decay: ClassVar[bool] = False  # AdamW on its matrices, in place of an L2 penalty on everything
+    name: ClassVar[str]
+    Options: ClassVar[Any]  # a frozen dataclass
+    training_options: ClassVar[tuple[str, ...]] = ("dropout",)  # those that its weights do not depend on
+    batch_size: ClassVar[int | None] = None  # its default, if that is the same on every device
     clip_norm: ClassVar[float | None] = None  # of the gradient
     loss_unit_mm: ClassVar[float] = 1  # the unit in which its loss is differentiated
     rolls_out: ClassVar[bool] = False  # whether the same weights forecast any number of frames
+    fuses_images: ClassVar[bool] = False  # whether it can forecast both with an image and without
+    probe_device: ClassVar[str] = "meta"  # where its size is measured; on this one nothing is allocated
+    code_hash: ClassVar[str | None] = None  # only a user's own model has one
 
-    def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
+    def __init__(self, data: DataSpec, options: Any) -> None:
         super().__init__()
-        assert settings.observed and settings.future
-        self.observed, self.future = settings.observed, settings.future
-        self.skeleton = skeleton
-        self.nodes = 3 * len(skeleton.joints)  # a node is one coordinate of one joint
+        self.observed, self.future, self.skeleton = data.observed, data.future, data.skeleton
+        self.nodes = 3 * len(data.skeleton.joints)  # a node is one coordinate of one joint
 
-    @staticmethod
-    def published(observed: int, future: int) -> dict[str, Any]:
-        """Its authors' settings for Human3.6M."""
+    @classmethod
+    def build(cls, data: DataSpec, options: Values) -> Self:
+        return cls(data, cls.Options(**options))
+
+    @classmethod
+    def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
+        """Return its defaults for settings and options on a dataset. `given` has the window and what was asked."""
         return {}
 
-    def calibrate(self, batches: Iterable[Tensor]) -> None:
-        """See the training windows, or an even sample of them, before the first step."""
+    @classmethod
+    def default_options(cls) -> dict[str, Any]:
+        return asdict(cls.Options())
+
+    @classmethod
+    def has_option(cls, key: str) -> bool:
+        return key in cls.default_options()
+
+    @classmethod
+    def complete_options(cls, given: Values) -> dict[str, Any]:
+        """Return all its options, having checked the names, types and ranges of those that are `given`."""
+        cls.require_known(given)
+        ModelFlags.pick(given)
+        try:
+            return asdict(msgspec.convert(given, cls.Options))
+        except msgspec.ValidationError as error:
+            raise SettingsError(f"an option of {cls.name} is wrong: {error}") from None
+
+    @classmethod
+    def require_known(cls, given: Values) -> None:
+        for key in filterfalse(cls.has_option, given):
+            asked = flag(key) if hasattr(ModelFlags, key) else f"option {key!r}"
+            known = ", ".join(cls.default_options()) or "none"
+            raise SettingsError(f"{cls.name} has no {asked}; its options are: {known}")
+
+    @classmethod
+    def has_images(cls, settings: TrainSettings, options: Values) -> bool:
+        """Return whether it has layers for an image."""
+        return settings.fuse_images
+
+    def initialise(self, batches: Iterable[Tensor]) -> None:
+        """Take statistics from the training windows before the first step. Fine-tuning keeps those that it loaded."""
+
+    def accelerate(self, device: torch.device, windows: int, precision: str) -> str:
+        """Choose the fastest way to compute on `device` for passes over that many windows, and name it."""
+        return "float32"
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return Adam's groups. By default, --weight-decay is an L2 penalty on every weight."""
+        return [{"params": list(self.parameters())}]
+
+    def adamw_groups(self, decayed: list[Any]) -> list[dict[str, Any]]:
+        """Return groups in which --weight-decay is AdamW's, on these weights alone."""
+        others = [weights for weights in self.parameters() if all(weights is not each for each in decayed)]
+        return [{"params": decayed, "decoupled_weight_decay": True}, {"params": others, "weight_decay": 0}]
 
     def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
-        """The future poses."""
+        """Return the future poses."""
         raise NotImplementedError
 
     def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The loss on whole windows, and the forecast that it came from."""
+        """Return the loss on whole windows, and the forecast that it came from."""
         forecast = self(poses[:, : self.observed], image)
         return distances(forecast, poses[:, self.observed :]).mean(), forecast

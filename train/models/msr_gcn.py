@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from posecast.cache.manifest import Traits
 from posecast.core.errors import SettingsError
-from posecast.motion.skeleton import Skeleton
-from posecast.train.settings import TrainSettings
 
+from .gcn import GCN, GCNOptions
 from .layers.dct import Cosines
 from .layers.gate import ImageGate
 from .layers.graph import Block, GraphConv, Layer, mix_nodes, uniform
-from .model import Model, distances
+from .model import DataSpec, Values, distances
 
 WIDTHS = (64, 128, 256, 512)
 
@@ -38,29 +39,36 @@ class Stack(nn.Sequential):
         return input + super().forward(input)  # type: ignore[no-untyped-call]
 
 
-class MSRGCN(Model):
-    options = ("iaa", "width", "coefficients")
+class MSRGCN(GCN):
+    name = "msr-gcn"
     limits: Tensor
     pooling: Tensor
 
-    def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
-        super().__init__(settings, skeleton)
+    @dataclass(frozen=True, kw_only=True)
+    class Options(GCNOptions):
+        width: int | None = None  # the same at every scale, in place of `WIDTHS`
+        coefficients: int | None = None  # by default, one for each frame
+        range_output: bool = False
+
+    def __init__(self, data: DataSpec, options: Options) -> None:
+        super().__init__(data, options)
+        skeleton = data.skeleton
         if len(skeleton.scales) != 3:
             raise SettingsError(f"msr-gcn needs 3 scales of joint groups; this skeleton has {len(skeleton.scales)}")
-        self.cosines = Cosines(self.observed, self.future, settings.coefficients)
-        self.range_output = settings.range_output
+        self.cosines = Cosines(self.observed, self.future, options.coefficients)
+        self.range_output = options.range_output
         self.coarse_joints = [len(scale) for scale in skeleton.scales]
         pooling = torch.cat([torch.from_numpy(matrix) for matrix in skeleton.pooling()])
         self.register_buffer("pooling", pooling.float(), persistent=False)
         self.register_buffer("limits", torch.tensor([-1.0, 1.0]))
 
         k = [self.nodes, *(3 * joints for joints in self.coarse_joints)]  # nodes at each scale
-        f = [settings.width or width for width in WIDTHS]  # features at each scale
+        f = [options.width or width for width in WIDTHS]  # features at each scale
         leaky = partial(nn.LeakyReLU, 0.2)
-        unit = partial(Layer, activation=leaky, dropout=settings.dropout)
+        unit = partial(Layer, activation=leaky, dropout=options.dropout)
 
         def stack(s: int, blocks: int) -> Stack:
-            return Stack(*(Block(k[s], f[s], leaky, settings.dropout) for _ in range(blocks)))
+            return Stack(*(Block(k[s], f[s], leaky, options.dropout) for _ in range(blocks)))
 
         def down(s: int) -> nn.Sequential:
             fewer = unit(NodeMix(k[s - 1], k[s]), k[s], f[s - 1])
@@ -78,16 +86,19 @@ class MSRGCN(Model):
         self.decoders = nn.ModuleList(stack(s, 3) for s in range(4))
         self.heads = nn.ModuleList(stack(s, 1 if s else 6) for s in range(4))
         self.exits = nn.ModuleList(GraphConv(k[s], f[s], self.cosines.size) for s in range(4))
-        self.gate = ImageGate(settings, {"p1": (k[0], f[0]), "p2": (k[3], f[3]), "p3": (k[0], f[0])}, image_size)
+        scale = 3 if options.iaa == "p2" else 0
+        self.gate = ImageGate(options.iaa, options.iaa_layers, k[scale], f[scale], data.image_size)
 
-    @staticmethod
-    def published(observed: int, future: int) -> dict[str, Any]:
-        short = {"width": 256, "coefficients": 15} if (observed, future) == (10, 10) else {}
-        recipe = {"batch_size": 16, "epochs": 50, "dropout": 0.1, "learning_rate": 2e-4}
-        return recipe | {"schedule": "decay", "decay": 0.98, "range_output": True} | short
+    @classmethod
+    def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
+        if not traits.published_recipes:
+            return {}
+        short = {"width": 256, "coefficients": 15} if (given["observed"], given["future"]) == (10, 10) else {}
+        published = {"batch_size": 16, "epochs": 50, "dropout": 0.1, "learning_rate": 2e-4}
+        return published | {"schedule": "decay", "decay": 0.98, "range_output": True} | short
 
-    def calibrate(self, batches: Iterable[Tensor]) -> None:
-        """The range of all positions and input coefficients. Averages of joints cannot lie outside it."""
+    def initialise(self, batches: Iterable[Tensor]) -> None:
+        """Find the range of all positions and input coefficients. Averages of joints cannot lie outside it."""
         low, high = math.inf, -math.inf
         for poses in batches:
             for values in (poses, self.cosines.encode(poses[:, : self.observed])):
@@ -104,7 +115,7 @@ class MSRGCN(Model):
         return torch.stack(losses).sum(), windows[0][:, self.observed :]
 
     def windows(self, observed: list[Tensor], image: Tensor | None) -> list[Tensor]:
-        """A whole window for each scale given, finest first. Only the finest enters the network."""
+        """Return a whole window for each scale given, finest first. Only the finest enters the network."""
         z = [self.cosines.encode(poses) for poses in observed]
         low, half_range = self.limits[0], (self.limits[1] - self.limits[0]) / 2
 

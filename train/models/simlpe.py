@@ -1,22 +1,22 @@
 """siMLPe (Guo et al., 2023): affine maps along the cosine coefficients, with no activation at all."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from posecast.motion.skeleton import Skeleton
-from posecast.train.settings import TrainSettings
+from posecast.cache.manifest import Traits
 
 from .layers.dct import dct_matrix
-from .model import Model, distances
+from .model import DataSpec, Model, Values, distances
 
 STEP = 10  # frames that one pass forecasts
-MM_A_METRE = 1000  # it was designed in metres, and its weight decay and norms depend on that
+MM_PER_METRE = 1000  # it was designed in metres, and its weight decay and norms depend on that
 
 
 class MixFrames(nn.Module):
-    """(batch, coefficients, nodes), in and out."""
+    """Takes and returns (batch, coefficients, nodes)."""
 
     def __init__(self, frames: int, nodes: int) -> None:
         super().__init__()
@@ -28,30 +28,35 @@ class MixFrames(nn.Module):
 
 
 class SiMLPe(Model):
-    options = ("blocks",)
+    name = "simlpe"
     rolls_out = True
-    loss_unit_mm = MM_A_METRE
+    loss_unit_mm = MM_PER_METRE
     dct: Tensor
 
-    def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
-        super().__init__(settings, skeleton)
+    @dataclass(frozen=True, kw_only=True)
+    class Options:
+        blocks: int = 48
+
+    def __init__(self, data: DataSpec, options: Options) -> None:
+        super().__init__(data, options)
         self.register_buffer("dct", dct_matrix(self.observed).float(), persistent=False)
         self.entry = nn.Linear(self.nodes, self.nodes)
-        self.blocks = nn.Sequential(*(MixFrames(self.observed, self.nodes) for _ in range(settings.blocks or 48)))
+        self.blocks = nn.Sequential(*(MixFrames(self.observed, self.nodes) for _ in range(options.blocks)))
         self.exit = _almost_zero(self.nodes)
 
-    @staticmethod
-    def published(observed: int, future: int) -> dict[str, Any]:
-        recipe = {"batch_size": 256, "steps": 40_000, "learning_rate": 3e-4, "weight_decay": 1e-4}
-        return recipe | {"observed": 50, "future": STEP, "schedule": "drop", "keep": "last"}
+    @classmethod
+    def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
+        published = {"batch_size": 256, "steps": 40_000, "learning_rate": 3e-4, "weight_decay": 1e-4}
+        published |= {"observed": 50, "future": STEP, "schedule": "drop", "keep": "last"}
+        return published if traits.published_recipes else {}
 
     def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
-        past = observed.flatten(2) / MM_A_METRE  # (batch, frames, nodes)
+        past = observed.flatten(2) / MM_PER_METRE  # (batch, frames, nodes)
         while past.shape[1] < self.observed + self.future:
             recent = past[:, -self.observed :]
             offsets = self.dct.T[:STEP] @ self.exit(self.blocks(self.entry(self.dct @ recent)))
             past = torch.cat([past, recent[:, -1:] + offsets], dim=1)
-        return past[:, self.observed : self.observed + self.future].unflatten(2, (-1, 3)) * MM_A_METRE
+        return past[:, self.observed : self.observed + self.future].unflatten(2, (-1, 3)) * MM_PER_METRE
 
     def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
         if self.training:

@@ -1,32 +1,41 @@
 """Traj-GCN (Mao et al., 2019): graph convolutions that correct the padded window's cosine coefficients."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
 
-from posecast.motion.skeleton import Skeleton
-from posecast.train.settings import TrainSettings
+from posecast.cache.manifest import Traits
 
+from .gcn import GCNOptions, TanhGCN, Trunk
 from .layers.dct import Cosines
 from .layers.graph import GraphConv, Layer
-from .tanh_gcn import TanhGCN, Trunk
+from .model import DataSpec, Values
 
 
 class TrajGCN(TanhGCN):
-    options = ("iaa", "width", "blocks", "coefficients")
+    name = "traj-gcn"
 
-    def __init__(self, settings: TrainSettings, skeleton: Skeleton, image_size: int = 0) -> None:
-        super().__init__(settings, skeleton)
-        nodes, width = self.nodes, settings.width or 256
-        self.cosines = Cosines(self.observed, self.future, settings.coefficients)
-        self.entry = Layer(GraphConv(nodes, self.cosines.size, width), nodes, width, nn.Tanh, settings.dropout)
-        self.trunk = Trunk(settings, nodes, width, image_size)
+    @dataclass(frozen=True, kw_only=True)
+    class Options(GCNOptions):
+        width: int = 256
+        blocks: int = 12
+        coefficients: int | None = None  # by default, one for each frame
+
+    def __init__(self, data: DataSpec, options: Options) -> None:
+        super().__init__(data, options)
+        nodes, width = self.nodes, options.width
+        self.cosines = Cosines(self.observed, self.future, options.coefficients)
+        self.entry = Layer(GraphConv(nodes, self.cosines.size, width), nodes, width, nn.Tanh, options.dropout)
+        self.trunk = Trunk(options, options.blocks, nodes, width, data.image_size)
         self.exit = GraphConv(nodes, width, self.cosines.size)
 
-    @staticmethod
-    def published(observed: int, future: int) -> dict[str, Any]:
-        coefficients = {(10, 10): 15, (10, 25): 30}.get((observed, future))
-        return TanhGCN.published(observed, future) | {"coefficients": coefficients}
+    @classmethod
+    def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
+        if not traits.published_recipes:
+            return {}
+        coefficients = {(10, 10): 15, (10, 25): 30}.get((given["observed"], given["future"]))
+        return super().recipe(traits, given) | {"coefficients": coefficients}
 
     def window(self, observed: Tensor, image: Tensor | None) -> Tensor:
         z = self.cosines.encode(observed)  # (batch, nodes, coefficients)

@@ -1,1 +1,1 @@
-"""How a run uses its machine: processes, time limits, memory and precision."""
+"""How a run uses its machine: the optimiser step, processes, time limits and memory."""

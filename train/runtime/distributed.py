@@ -1,71 +1,81 @@
-"""The processes that torchrun starts for one run. Without it, the team is this process alone."""
+"""The processes that torchrun starts for one run. Without it, the group is this process alone."""
 
 import atexit
+import gc
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, distributed
 
-from posecast.core.devices import resolve_device
+from posecast.core.devices import choose_device
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
+    device: torch.device  # this process's
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """Whether this is the one process that writes."""
+    def is_main(self) -> bool:
+        """Rank 0 is the only process that writes."""
         return self.rank == 0
 
     def share(self, numbers: Tensor) -> Tensor:
-        """This process's part. The parts are disjoint and unpadded, so some are one longer."""
+        """Return this process's part. The parts are disjoint and unpadded, so some are one longer."""
         return numbers.tensor_split(self.size)[self.rank]
 
     def sum(self, tensor: Tensor) -> Tensor:
         if self.size > 1:
-            tensor = tensor.clone()
-            distributed.all_reduce(tensor)
+            distributed.all_reduce(tensor := tensor.clone())
         return tensor
 
     def any(self, *flags: bool) -> list[bool]:
-        """For each flag, whether some process has it set. This goes between hosts, so no GPU waits."""
-        return self.sum(torch.tensor(flags, dtype=torch.int32)).bool().tolist() if self.size > 1 else list(flags)
+        """Return, for each flag, whether some process has it set. This goes between hosts, so no GPU waits."""
+        return self.sum(torch.tensor(flags, dtype=torch.int32)).bool().tolist()
 
-    def wait(self) -> None:
-        """Until every process has come this far."""
+    def barrier(self) -> None:
         self.any(False)
 
-    def share_statistics(self, model: nn.Module) -> None:
-        """Give all the leader's batch norm averages, which are the ones saved."""
-        for buffer in model.buffers() if self.size > 1 else ():
-            distributed.broadcast(buffer, 0)
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors if self.size > 1 else ():
+            distributed.broadcast(tensor, 0)
 
-
-ALONE = Team()
+    def seed(self, *numbers: int) -> None:
+        """Seed this process's generators from `numbers` and its rank."""
+        seed = int(np.random.SeedSequence([*numbers, self.rank]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
 
 
 @contextmanager
-def join_team(device: str) -> Iterator[tuple[Team, torch.device]]:
-    """The team, and this process's device for --device. Only the leader logs its progress."""
-    size, gpus = int(os.environ.get("WORLD_SIZE", 1)), torch.cuda.device_count() if torch.cuda.is_available() else 0
-    launched = size > 1 and "LOCAL_RANK" in os.environ
-    device = resolve_device(device, gpus)
-    if device == "cuda" and launched:
-        device = resolve_device(f"cuda:{os.environ['LOCAL_RANK']}", gpus)
-    on = torch.device(device)
-    with ExitStack() as stack:
-        if on.type == "cuda":
-            stack.enter_context(torch.cuda.device(on))
-        if launched and not distributed.is_initialized():
-            distributed.init_process_group("cpu:gloo,cuda:nccl" if on.type == "cuda" else "gloo")
-            atexit.register(distributed.destroy_process_group)
-        team = Team(distributed.get_rank(), size) if launched else ALONE
-        if not team.leads:
+def process_group(device: str) -> Iterator[ProcessGroup]:
+    """Yield the group, with this process's device for --device. Only rank 0 logs its progress."""
+    size = int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+    on = torch.device(choose_device(device, int(os.environ["LOCAL_RANK"]) if size > 1 else None))
+    with torch.cuda.device(on) if on.type == "cuda" else nullcontext():
+        if size > 1 and not distributed.is_initialized():
+            join("cpu:gloo,cuda:nccl" if on.type == "cuda" else "gloo")
+        group = ProcessGroup(on, distributed.get_rank() if size > 1 else 0, size)
+        if not group.is_main:
             logging.getLogger("posecast").setLevel(logging.ERROR)
-        yield team, on
+        yield group
+
+
+def join(backend: str) -> None:
+    """Join torchrun's group in such a way that its threads end before Python does.
+
+    A thread that frees a tensor while Python shuts down aborts the process. The threads end only once nothing refers
+    to the group, and `torch.distributed.nn`, which every optimiser imports, keeps the one that exists at its import.
+    """
+    import torch.distributed.nn  # noqa: F401
+
+    distributed.init_process_group(backend)
+    atexit.register(distributed.destroy_process_group)
+    atexit.register(gc.collect)  # runs first, and frees DDP's reference

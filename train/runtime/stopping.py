@@ -1,85 +1,65 @@
-"""When to save, and when to stop."""
+"""When to save and when to stop: the time limit, and signals."""
 
 import math
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from posecast.core.errors import SettingsError
 
-from .distributed import Team
+from .distributed import ProcessGroup
 
 SAVE_EVERY_S = 300
-# Schedulers pre-empt with SIGTERM, and are often asked for SIGUSR1 before a time limit.
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+# Schedulers pre-empt with SIGTERM, and are often asked for SIGUSR1 before a time limit. Windows has no SIGUSR1.
+SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR1")
 
 
-class Reading(NamedTuple):
-    """What all processes of a run agree on."""
-
-    signalled: bool = False
-    late: bool = False  # the budget is spent, but for the time kept back
-    kept_back: bool = False  # there is such time
-    save: bool = False
-
-    @property
-    def stop(self) -> bool:
-        return self.signalled or self.late
-
-    @property
-    def can_validate(self) -> bool:
-        return self.kept_back or not self.late
-
-
-class Clock:
-    def __init__(self, minutes: float | None) -> None:
+class Stopper:
+    def __init__(self, minutes: float | None, group: ProcessGroup) -> None:
         if minutes is not None and not minutes > 0:
             raise SettingsError(f"--minutes must be above 0, not {minutes}")
-        self._budget = math.inf if minutes is None else 60 * minutes
-        self._started = self._lapped = time.monotonic()
-        self._reserve = 0.0
+        self.group, self._saved, self._launcher = group, time.monotonic(), os.getppid()
+        self._deadline = self._saved + 60 * (minutes or math.inf)
         self.signalled = False  # in this process
-        self.seen = Reading()  # at the last look
+        self.interrupted = self.save_is_due = False  # as all processes agreed in the last `should_stop`
 
-    @property
-    def interrupted(self) -> bool:
-        return self.signalled or self.seen.signalled
-
-    def keep_back(self, seconds: float) -> None:
-        """Stop this much early to validate, unless the time is better spent on training."""
-        self._reserve = seconds if seconds <= self._budget / 4 else 0.0
-
-    def look(self, team: Team) -> Reading:
+    def should_stop(self) -> bool:
+        """Return whether any process is out of time or has had a signal. All must call this together."""
+        # torchrun dies of a signal that it does not pass on, such as SIGUSR1, and leaves its workers behind.
+        self.signalled |= "LOCAL_RANK" in os.environ and os.getppid() != self._launcher
         now = time.monotonic()
-        late = now - self._started > self._budget - self._reserve
-        self.seen = Reading(*team.any(self.signalled, late, self._reserve > 0, now - self._lapped > SAVE_EVERY_S))
-        return self.seen
+        flags = self.group.any(self.signalled, now > self._deadline, now > self._saved + SAVE_EVERY_S)
+        self.interrupted, is_late, self.save_is_due = flags
+        return self.interrupted or is_late
 
     def lap(self) -> float:
-        """Seconds since the last call, which is the last save."""
-        before, self._lapped = self._lapped, time.monotonic()
-        return self._lapped - before
+        """Return the seconds since the last save, and start counting anew."""
+        before, self._saved = self._saved, time.monotonic()
+        return self._saved - before
 
     @contextmanager
-    def stopping_on_signals(self) -> Iterator[None]:
-        """A signal sets `signalled`, so that the loop ends its step and saves.
+    def catching_signals(self) -> Iterator[None]:
+        """Inside, a signal sets `signalled`, so that the loop ends its step and saves. It is raised on leaving.
 
         A second Ctrl-C acts at once. A second SIGTERM does not: Slurm and torchrun each send one.
         """
-        in_main = threading.current_thread() is threading.main_thread()
-        before = {number: signal.getsignal(number) for number in SIGNALS if in_main}
 
         def note(*_: object) -> None:
             self.signalled = True
             signal.signal(signal.SIGINT, before[signal.SIGINT])
 
-        for number in before:
+        names = SIGNALS if threading.current_thread() is threading.main_thread() else ()
+        numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+        before = {number: signal.getsignal(number) for number in numbers}
+        for number in numbers:
             signal.signal(number, note)
         try:
             yield
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+        if self.signalled or self.interrupted:
+            raise KeyboardInterrupt

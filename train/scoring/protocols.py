@@ -18,14 +18,14 @@ def horizons_ms(frames: int, fps: float) -> list[int]:
 
 
 def draw_frames(lengths: list[int], draws: int) -> list[list[int]]:
-    """For each take of an action, the first future frames of its test windows. Repeats are kept."""
+    """Return, for each take of an action, the first future frames of its test windows. Repeats are kept."""
     random = np.random.RandomState(SEED)  # the legacy generator's numbers define the protocol
     drawn = [[random.randint(LOWEST_DRAW, n - END_MARGIN) for n in lengths] for _ in range(draws)]
     return [[row[take] + FIRST_FUTURE for row in drawn] for take in range(len(lengths))]
 
 
 def choose_windows(windows: Windows, protocol: str) -> Array:
-    """Window numbers. On the test split of a dataset with takes, only actions that have them all count."""
+    """Return window numbers. On the test split of a dataset with takes, only actions that have them all count."""
     if protocol not in PROTOCOLS:
         raise SettingsError(f"--protocol must be one of {', '.join(PROTOCOLS)}, not {protocol!r}")
     if not (windows.scoring.takes and windows.split == "test"):

@@ -1,51 +1,67 @@
-"""How far a joint may end up from its forecast, for any model.
+"""How far a joint may end up from its forecast, for any model. It needs only NumPy.
 
 Errors grow with how far the forecast moves a joint and with how fast it has been moving. A regression on the
-validation windows says by how much, and the quantiles of what it leaves give each joint's and horizon's radius.
+validation windows says by how much, and the quantiles of its residuals give each joint's and horizon's radius.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from posecast.core.arrays import Array
 from posecast.core.errors import SettingsError
-from posecast.train.models.model import distances
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95, 0.99)
 COVERAGE = 0.9  # the default, and the one that is scored
 RECENT_FRAMES = 10
 FLOOR_MM = 0.01  # keeps the logarithm of an error finite, and the radius above zero
-RIDGE = 1e-3  # a clue that never varies gets no weight
+RIDGE = 1e-3  # a regressor that never varies gets no weight
 
 
 class Radius(NamedTuple):
-    slopes: Tensor  # (future, clues)
-    levels: Tensor  # (coverages, future, joints)
+    slopes: Array  # (future, regressors)
+    levels: Array  # (coverages, future, joints)
 
     @classmethod
-    def fit(cls, observed: Tensor, forecast: Tensor, truth: Tensor) -> Self:
-        clues, errors = _clues(observed, forecast), (distances(forecast, truth) + FLOOR_MM).log()
-        varying = (clues - clues.mean(dim=0)).transpose(0, 1).flatten(1, 2)  # (future, windows x joints, clues)
-        products = varying.mT @ varying / varying.shape[1] + RIDGE * torch.eye(clues.shape[-1])
-        moments = varying.mT @ (errors - errors.mean(dim=0)).transpose(0, 1).flatten(1)[..., None] / varying.shape[1]
-        slopes = torch.linalg.solve(products, moments)[..., 0]
-        left = (errors - (clues * slopes[:, None]).sum(dim=-1)).sort(dim=0).values
-        return cls(slopes, left[[int(share * len(left)) for share in COVERAGES]])
+    def fit(cls, batches: Iterable[tuple[Array, Array, Array]]) -> Self:
+        """Fit it to batches of observed poses, forecasts and true futures. Only distances are kept of them."""
+        parts = [(*_distances(observed, forecast), _norm(forecast - truth)) for observed, forecast, truth in batches]
+        travel, path, errors = (np.concatenate(part) for part in zip(*parts, strict=True))
+        slopes, levels = [], []
+        for frame in range(errors.shape[1]):
+            regressors = np.stack(np.broadcast_arrays(*_regressors(travel[:, frame], path[:, 0])), axis=-1)
+            target = np.log(errors[:, frame] + FLOOR_MM)
+            x = (regressors - regressors.mean(axis=0)).reshape(target.size, -1).astype(np.float64)
+            y = (target - target.mean(axis=0)).ravel()
+            slopes.append(np.linalg.solve(x.T @ x / len(x) + RIDGE * np.eye(x.shape[1]), x.T @ y / len(x)))
+            residuals = np.sort(target - regressors @ slopes[-1], axis=0)
+            levels.append(residuals[[int(share * len(residuals)) for share in COVERAGES]])
+        return cls(np.stack(slopes).astype(np.float32), np.stack(levels, axis=1).astype(np.float32))
 
-    def __call__(self, observed: Tensor, forecast: Tensor, coverage: float = COVERAGE) -> Tensor:
-        """(batch, future, joints), in mm."""
+    def __call__(self, observed: Array, forecast: Array, coverage: float = COVERAGE) -> Array:
+        """Return (..., future, joints) in mm, for poses (..., frames, joints, 3)."""
         if coverage not in COVERAGES:
             raise SettingsError(f"coverage must be one of {', '.join(map(str, COVERAGES))}, not {coverage!r}")
-        frames = forecast.shape[1]
-        expected = (_clues(observed, forecast) * self.slopes[:frames, None]).sum(dim=-1)
-        return (expected + self.levels[COVERAGES.index(coverage), :frames]).exp()
+        frames = forecast.shape[-3]
+        logarithm = self.levels[COVERAGES.index(coverage), :frames]
+        for regressor, slope in zip(_regressors(*_distances(observed, forecast)), self.slopes[:frames].T, strict=True):
+            logarithm = logarithm + regressor * slope[:, None]
+        return np.exp(logarithm)
 
 
-def _clues(observed: Tensor, forecast: Tensor) -> Tensor:
-    """(batch, future, joints, 4): the travel forecast and the recent path, of the joint and of the whole body."""
-    travel = distances(forecast, observed[:, -1:])
-    recent = observed[:, -RECENT_FRAMES:]
-    path = distances(recent[:, 1:], recent[:, :-1]).sum(dim=1, keepdim=True)
-    clues = [travel, path, travel.mean(dim=2, keepdim=True), path.mean(dim=2, keepdim=True)]
-    return torch.stack([clue.log1p().expand_as(travel) for clue in clues], dim=-1)
+def _distances(observed: Array, forecast: Array) -> tuple[Array, Array]:
+    """Return each joint's forecast travel (..., future, joints), and the length of its recent path (..., 1, joints)."""
+    recent = observed[..., -RECENT_FRAMES:, :, :]
+    path = _norm(recent[..., 1:, :, :] - recent[..., :-1, :, :]).sum(axis=-2, keepdims=True)
+    return _norm(forecast - observed[..., -1:, :, :]), path
+
+
+def _regressors(travel: Array, path: Array) -> list[Array]:
+    """They are the travel and the path of the joint, and then of the whole body."""
+    of_body = [each.sum(axis=-1, keepdims=True) / each.shape[-1] for each in (travel, path)]
+    return [np.log1p(each) for each in (travel, path, *of_body)]
+
+
+def _norm(vectors: Array) -> Array:
+    return np.sqrt(np.square(vectors) @ np.ones(3, vectors.dtype))

@@ -1,225 +1,156 @@
-"""Scoring a run, always beside zero velocity on the same windows."""
+"""Scoring runs and baselines on the same windows. Validation, `evaluate` and reports all measure here."""
 
 import logging
-import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from posecast.cache import Windows
-from posecast.cache.manifest import DEFAULT_NAME, Manifest
+from posecast.cache.manifest import Manifest
 from posecast.core.arrays import Array
-from posecast.core.errors import PosecastError, SettingsError
+from posecast.core.errors import PosecastError
+from posecast.core.onnx import open_session
 from posecast.core.settings import flag
-from posecast.train.batches import Batch, Batches
-from posecast.train.models import ZERO_VELOCITY, model_class
-from posecast.train.models.model import Model, distances
-from posecast.train.models.zero_velocity import ZeroVelocity
-from posecast.train.run import IMAGE, POSE, Run
-from posecast.train.runtime.distributed import ALONE, Team, join_team
-from posecast.train.runtime.memory import free_bytes
-from posecast.train.runtime.precision import accelerate
-from posecast.train.settings import TrainSettings
+from posecast.motion.axes import rotate
+from posecast.train.data.batches import Batches
+from posecast.train.models.model import distances
+from posecast.train.network import load_network
+from posecast.train.run import Run
+from posecast.train.runtime.distributed import ProcessGroup
+from posecast.train.storage.graph import own_graph
 
-from .protocols import choose_windows, horizons_ms
+from .baselines import BASELINES
 from .radius import COVERAGE, Radius
+from .scores import Scores
 
 log = logging.getLogger(__name__)
 
-BATCH = {"cpu": 64, "cuda": 1024}  # on a CPU, one whose activations stay in cache
-
-
-def evaluate(
-    cache: str | os.PathLike[str],
-    dataset: str,
-    run: str | os.PathLike[str] | None = None,
-    *,
-    name: str = DEFAULT_NAME,
-    split: str = "test",
-    protocol: str = "all",
-    observed: int | None = None,
-    future: int | None = None,
-    with_features: bool | None = None,
-    last_epochs: bool = False,
-    partial: bool = False,
-    device: str = "auto",
-    precision: str = "auto",
-) -> dict[str, Any]:
-    """The JSON of `posecast evaluate`, for the folder `run`, or for zero velocity if that is None.
-
-    `with_features` defaults to the run's. `last_epochs` averages the scores of the epochs that --keep-epochs kept.
-    """
-    trained, manifest = Run.open(run) if run else None, Manifest.open(cache, dataset, name)
-    if trained:
-        observed, future = _window_of(trained, manifest, observed, future)
-        with_features = trained.needs_images or (
-            trained.settings.with_features if with_features is None else with_features
-        )
-    with_features = bool(with_features)
-    windows = Windows.of(
-        manifest, split, observed=observed, future=future, with_features=with_features, partial=partial
-    )
-    windows.require_some()
-    numbers = choose_windows(windows, protocol)
-    with join_team(device) as (team, on):
-        scorer = Scorer(manifest, windows, numbers, on, precision, team)
-        baseline = errors = scorer.zero_velocity()
-        actions, more = windows.index["action"][numbers], dict[str, Any]()
-        if trained:
-            kept = trained.kept_epochs() if last_epochs else [trained.kept_weights()]
-            if not kept:
-                raise SettingsError(
-                    f"--last-epochs needs a run that finished an epoch with --keep-epochs; {run} has not"
-                )
-            measured = [scorer.score(trained, path if last_epochs else None) for path in kept]
-            errors, more["radius"] = np.mean([each.errors for each in measured], axis=0), measured[0].radius
-            more["uses_images"] = scorer.shows_images(trained)
-            if more["uses_images"] and not trained.needs_images and not last_epochs:
-                more["without_image"] = summarise(scorer.score(trained, images=False).errors, actions, windows)
-
-    scores, zero_velocity = summarise(errors, actions, windows), summarise(baseline, actions, windows)
-    return {
-        "model": trained.settings.model if trained else ZERO_VELOCITY,
-        "run": str(run) if run else None,
-        "weights": [str(path.relative_to(trained.folder)) for path in kept] if trained else [],
-        "dataset": dataset,
-        "split": split,
-        "protocol": protocol,
-        "joints": windows.scoring.joints or len(windows.skeleton.joints),
-        "mean_over": "actions" if windows.scoring.takes else "windows",
-        "actions": list(scores["per_action"]),
-        **vars(windows.window),
-        "with_features": with_features,
-        "fingerprint": windows.fingerprint,
-        **scores,
-        **more,
-        "zero_velocity": zero_velocity,
-    }
-
-
-class Measured(NamedTuple):
-    errors: Array  # (windows, future frames): the mean distance over joints
-    radius: dict[str, float] | None  # the share of joints that it was to cover, the share it did, and its mean
+Forecast = Callable[[Tensor, Tensor | None], Tensor]  # from poses and image vectors to the future poses
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores models on the windows `numbers`."""
+    """Scores the windows `numbers`, of which each process takes its share. A subject is a run or a baseline's name."""
 
     manifest: Manifest
     windows: Windows
     numbers: Array
-    device: torch.device
+    group: ProcessGroup
     precision: str = "auto"
-    team: Team = ALONE
+    room: int = 0  # the bytes of frames and features that may be held on the device
+    left_out: list[str] = field(default_factory=list)  # the clips that a run had seen
 
-    def zero_velocity(self) -> Array:
-        still = ZeroVelocity(TrainSettings(**vars(self.windows.window)), self.windows.skeleton)
-        return self.measure(still, self.batches(None)).errors
+    def score(self, subject: Run | str, weights: Path | None = None, images: bool = True) -> Scores:
+        """A run's radius is scored too, unless `weights` name others than it keeps or the windows reach beyond it."""
+        shown = self._image_run(subject, images)
+        radius = subject.radius(bool(shown)) if isinstance(subject, Run) and not weights else None
+        radius = radius if radius and len(radius.slopes) >= self.windows.window.future else None
+        history = subject.observed if isinstance(subject, Run) else None
+        return self.measure(self._forecaster(subject, weights), shown, radius, history)
 
-    def score(self, run: Run, weights: Path | None = None, images: bool = True) -> Measured:
-        """With the run's radius, unless `weights` name others than it keeps or the windows reach beyond it."""
-        images = images and self.shows_images(run)
-        radius = (
-            None if weights or self.windows.window.future > run.future else run.radii().get(IMAGE if images else POSE)
+    def forecasts(self, subject: Run | str, images: bool = True) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield the observed poses, the forecast and the truth, centred, a batch at a time."""
+        now = self.windows.window.observed
+        for _, poses, future in self._batches(self._forecaster(subject), self._image_run(subject, images)):
+            yield poses[:, :now].cpu().numpy(), future.cpu().numpy(), poses[:, now:].cpu().numpy()
+
+    def forecast(self, subject: Run | str, numbers: Array) -> tuple[Array, ...]:
+        """Return the observed poses, the forecast and the truth of these windows."""
+        some = replace(self, numbers=np.asarray(numbers), group=ProcessGroup(self.group.device), room=0)
+        return tuple(np.concatenate(part) for part in zip(*some.forecasts(subject), strict=True))
+
+    def shows_images(self, subject: Run | str) -> bool:
+        return isinstance(subject, Run) and subject.uses_images and self.windows.with_features
+
+    def measure(
+        self,
+        forecast: Forecast,
+        images_of: Run | None = None,
+        radius: Radius | None = None,
+        history: int | None = None,
+        stop: Callable[[], bool] = lambda: False,
+    ) -> Scores:
+        """Score `forecast`, which is given whole windows. The radius sees the last `history` observed frames."""
+        windows, device, now = self.windows, self.group.device, self.windows.window.observed
+        joints, scoring, actions = windows.skeleton.joints, windows.scoring, windows.index["action"][self.numbers]
+        share = torch.tensor(
+            [scoring.weights.get(j, 1) / (scoring.joints or len(joints)) for j in joints], device=device
         )
-        return self.measure(self.model(run, weights), self.batches(run if images else None), radius)
-
-    def shows_images(self, run: Run) -> bool:
-        return self.windows.with_features and run.uses_images
-
-    def model(self, run: Run, weights: Path | None = None) -> Model:
-        rolls_out = model_class(run.settings.model).rolls_out
-        model = run.load_model(weights, self.windows.window.future if rolls_out else None).to(self.device)
-        accelerate(model, self.device, len(self.numbers), self.precision)
-        return model
-
-    def batches(self, run: Run | None) -> Batches:
-        """With the images that `run` takes, if one is given."""
-        if not run:
-            return self._frames
-        if run.encoder != self.windows.encoder:
-            raise PosecastError(
-                f"{run.folder} needs features from {run.encoder}, and these are from {self.windows.encoder}"
+        root = slice(0, 1) if windows.skeleton.root is None else [windows.skeleton.root_index]
+        action_of = torch.from_numpy(actions).to(device)
+        sizes = (len(actions),), (actions.max() + 1, 3, windows.window.future), (actions.max() + 1, len(joints))
+        by_window, by_frame, by_joint = (torch.zeros(size, dtype=torch.float64, device=device) for size in sizes)
+        coverage = np.zeros(2)
+        for rows, poses, future in self._batches(forecast, images_of):
+            if stop():
+                break
+            offsets = future - poses[:, now:]
+            missed, drift = offsets.norm(dim=-1), offsets[:, :, root]
+            curves = torch.stack(
+                [missed @ share, drift[:, :, 0].norm(dim=-1), distances(offsets, drift) @ share], dim=1
             )
-        for key in ("crop_source", "detector", "detector_pick"):
-            if run.preparation[key] != self.manifest.settings[key]:
-                log.warning("%s was trained on crops with %s %s", run.folder, flag(key), run.preparation[key])
-        return self._frames.with_images(run.settings)
+            by_window[rows] = curves[:, 0].mean(dim=1)
+            by_frame.index_add_(0, action_of[rows], curves.double())
+            by_joint.index_add_(0, action_of[rows], missed.mean(dim=1).double())
+            if radius:
+                reach = radius(poses[:, now - (history or now) : now].cpu().numpy(), future.cpu().numpy())
+                coverage += (missed.cpu().numpy() <= reach).mean(axis=(1, 2)).sum(), reach.mean(axis=(1, 2)).sum()
+        covered, mean_mm = (self.group.sum(torch.from_numpy(coverage)) / len(actions)).tolist()
+        window, frame, joint = (self.group.sum(sums).cpu().numpy() for sums in (by_window, by_frame, by_joint))
+        about = {"coverage": COVERAGE, "covered": covered, "mean_mm": mean_mm} if radius else None
+        return Scores(windows, window, np.bincount(actions), frame, joint, about)
 
     @cached_property
     def _frames(self) -> Batches:
-        return Batches(self.windows, self.device, free_bytes(self.device) // (2 * self.team.size))
+        return Batches(self.windows, self.group.device, self.room)
 
-    @torch.inference_mode()
-    def forecast(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The observed poses, the forecast and the truth.
+    def _batches(self, forecast: Forecast, images_of: Run | None) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """Yield the rows of `numbers` that each batch has, its windows and their forecast."""
+        batches, own = self._frames.with_images(images_of), self.group.share(torch.arange(len(self.numbers)))
+        for rows in own.split(batches.inference_batch) if len(own) else ():
+            span = slice(int(rows[0]), int(rows[-1]) + 1)
+            poses, image = batches.gather(torch.from_numpy(self.numbers[span]))
+            with torch.no_grad():
+                future = forecast(poses, image)
+            yield span, poses, future
 
-        A model made for another window sees the last of the observed frames, and its forecast is cut.
-        """
-        (poses, images), window = batch, self.windows.window
-        observed = poses[:, window.observed - model.observed : window.observed]
-        return observed, model(observed, images)[:, : window.future], poses[:, window.observed :]
+    def _forecaster(self, subject: Run | str, weights: Path | None = None) -> Forecast:
+        """A run with another window sees the last of the observed frames, and its forecast is cut."""
+        now, frames = self.windows.window.observed, self.windows.window.future
+        if not isinstance(subject, Run):
+            return lambda poses, _: BASELINES[subject](poses[:, :now], frames, self.windows.skeleton)
+        if subject.is_own_model:
+            predict = _graph_forecaster(subject, weights or subject.weights_path)
+        else:
+            predict = load_network(subject, self.group.device, len(self.numbers), self.precision, weights).predict
+        return lambda poses, image: predict(poses[:, now - subject.observed : now], image)[:, :frames]
 
-    def forecasts(self, model: Model, batches: Batches) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """For this process's share of the windows, a batch at a time."""
-        own = self.team.share(torch.from_numpy(self.numbers))
-        return (self.forecast(model, batch) for batch in batches.in_order(BATCH[self.device.type], own))
-
-    def measure(self, model: Model, batches: Batches, radius: Radius | None = None) -> Measured:
-        scoring, joints, window = self.windows.scoring, self.windows.skeleton.joints, self.windows.window
-        weights = [scoring.weights.get(joint, 1) / (scoring.joints or len(joints)) for joint in joints]
-        share = torch.tensor(weights, device=self.device)
-        radius = radius and Radius(*(part.to(self.device) for part in radius))
-        errors = torch.zeros(len(self.numbers), window.future, device=self.device)
-        sums = torch.zeros(2, dtype=torch.float64, device=self.device)
-        rows = self.team.share(errors).split(BATCH[self.device.type])
-        for own, (observed, forecast, truth) in zip(rows, self.forecasts(model, batches), strict=False):
-            missed = distances(forecast, truth)
-            own.copy_(missed @ share)
-            if radius:
-                reach = radius(observed, forecast)
-                sums += torch.stack([(missed <= reach).sum(), reach.sum()])
-        covered, mean_mm = (self.team.sum(sums) / (errors.numel() * len(joints))).tolist()
-        about = {"coverage": COVERAGE, "covered": covered, "mean_mm": mean_mm} if radius else None
-        return Measured(self.team.sum(errors).cpu().numpy(), about)
-
-
-def summarise(errors: Array, actions: Array, windows: Windows) -> dict[str, Any]:
-    def figures(curve: Array, count: int) -> dict[str, Any]:
-        horizons = list(map(str, horizons_ms(len(curve), windows.fps)))
-        running = np.cumsum(curve) / np.arange(1, len(curve) + 1)
-        return {
-            "windows": count,
-            "mpjpe": float(curve.mean()),
-            "at_ms": dict(zip(horizons, curve.tolist(), strict=True)),
-            "mean_up_to_ms": dict(zip(horizons, running.tolist(), strict=True)),
-        }
-
-    present, counts = np.unique(actions, return_counts=True)
-    curves = np.stack([errors[actions == action].mean(axis=0, dtype=np.float64) for action in present])
-    overall = np.average(curves, axis=0, weights=None if windows.scoring.takes else counts)
-    per_action = {
-        windows.actions[action]: figures(curve, count)
-        for action, curve, count in zip(present, curves, counts.tolist(), strict=True)
-    }
-    return figures(overall, len(errors)) | {"per_action": per_action}
+    def _image_run(self, subject: Run | str, images: bool) -> Run | None:
+        """Return the run if it is to be given images, having checked that they are of its kind."""
+        if not (images and isinstance(subject, Run) and self.shows_images(subject)):
+            return None
+        if subject.encoder != self.windows.encoder:
+            raise PosecastError(
+                f"{subject} needs features from {subject.encoder}, and these are from {self.windows.encoder}"
+            )
+        for key in ("crop_source", "detector", "detector_pick"):
+            if subject.preparation[key] != self.manifest.settings[key]:
+                log.warning("%s was trained on crops with %s %s", subject, flag(key), subject.preparation[key])
+        return subject
 
 
-def _window_of(run: Run, manifest: Manifest, observed: int | None, future: int | None) -> tuple[int | None, int | None]:
-    """The window to score a run on. A model that rolls out covers at least the prepared future."""
-    run.require_same_body(manifest.skeleton, manifest.fps)
-    settings = run.settings
-    if observed not in (None, settings.observed):
-        raise SettingsError(f"{run.folder} takes --observed {settings.observed}")
-    if model_class(settings.model).rolls_out:
-        return settings.observed, future or max(settings.future or 0, manifest.settings["future"])
-    if future not in (None, settings.future):
-        raise SettingsError(f"{run.folder} forecasts --future {settings.future}")
-    return settings.observed, settings.future
+def _graph_forecaster(run: Run, weights: Path) -> Forecast:
+    """A user's own model runs as its ONNX graph, on the CPU and in the axes that it was trained in."""
+    session, up = open_session(own_graph(run, weights), weights, torch.get_num_threads()), Run.open(run).up
+
+    def predict(observed: Tensor, image: Tensor | None) -> Tensor:
+        inputs = {"observed": rotate(observed.cpu().numpy(), run.up, up)}
+        inputs |= {} if image is None else {"features": image.cpu().numpy()}
+        return torch.from_numpy(rotate(session.run(None, inputs)[0], up, run.up)).to(observed.device)
+
+    return predict

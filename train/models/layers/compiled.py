@@ -15,7 +15,7 @@ _NO_SKIP, _NO_KEYS = np.empty((0, 0), np.float32), np.empty(0, np.uint32)
 
 
 def finish_layer(y: Tensor, skip: Tensor | None, norm: Any, activation: Any, dropout: float) -> Tensor:
-    """`skip + dropout(activation(norm(y)))`. It has a gradient only in training."""
+    """Return `skip + dropout(activation(norm(y)))`. It has a gradient only in training."""
     slope = np.float32(kernels.TANH if isinstance(activation, nn.Tanh) else activation.negative_slope)
     if norm.training:
         return _Training.apply(y, skip, norm.weight, norm.bias, norm, (dropout, slope, np.float32(norm.eps)))

@@ -9,7 +9,7 @@ from posecast.core.errors import SettingsError
 
 
 def to_nodes(poses: Tensor) -> Tensor:
-    """(batch, frames, joints, 3) to (batch, nodes, frames)."""
+    """Map (batch, frames, joints, 3) to (batch, nodes, frames)."""
     return poses.flatten(2).transpose(1, 2)
 
 
@@ -19,7 +19,7 @@ def to_poses(nodes: Tensor) -> Tensor:
 
 
 def dct_matrix(length: int) -> Tensor:
-    """The orthonormal DCT-II as (coefficients, frames), in float64."""
+    """Return the orthonormal DCT-II as (coefficients, frames), in float64."""
     steps = torch.arange(length, dtype=torch.float64)
     matrix = torch.cos(math.pi * steps[:, None] * (steps + 0.5) / length) * math.sqrt(2 / length)
     matrix[0] /= math.sqrt(2)
@@ -44,9 +44,9 @@ class Cosines(nn.Module):
         self.register_buffer("decoder", dct.float(), persistent=False)
 
     def encode(self, observed: Tensor) -> Tensor:
-        """(batch, observed, joints, 3) to (batch, nodes, coefficients)."""
+        """Map (batch, observed, joints, 3) to (batch, nodes, coefficients)."""
         return to_nodes(observed) @ self.encoder
 
     def decode(self, coefficients: Tensor) -> Tensor:
-        """(batch, nodes, coefficients) to (batch, observed + future, joints, 3)."""
+        """Map (batch, nodes, coefficients) to (batch, observed + future, joints, 3)."""
         return to_poses(coefficients @ self.decoder)

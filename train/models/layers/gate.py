@@ -5,22 +5,19 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from posecast.train.settings import TrainSettings
-
 
 class ImageGate(nn.Module):
-    """A model calls this at each of its `taps`, which map p1, p2 and p3 to (nodes, features).
+    """A model calls this at p1, p2 and p3. It acts at `tap`, where the activations are (batch, nodes, width).
 
-    It acts at the one that the settings name, and holds no parameters if they name none.
+    With no `tap` it holds no parameters, and with an `image_size` of 0 it has no branch for the image.
     """
 
-    def __init__(self, settings: TrainSettings, taps: dict[str, tuple[int, int]], image_size: int) -> None:
+    def __init__(self, tap: str | None, layers: int, nodes: int, width: int, image_size: int) -> None:
         super().__init__()
-        self.tap = settings.iaa
-        if self.tap:
-            nodes, width = taps[self.tap]
-            self.of_pose = _perceptron(nodes * width, width, settings.iaa_layers)
-            self.of_image = _perceptron(image_size, width, settings.iaa_layers) if settings.takes_images else None
+        self.tap = tap
+        if tap:
+            self.of_pose = _perceptron(nodes * width, width, layers)
+            self.of_image = _perceptron(image_size, width, layers) if image_size else None
 
     def forward(self, tap: str, h: Tensor, image: Tensor | None) -> Tensor:
         if tap != self.tap:

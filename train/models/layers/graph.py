@@ -21,7 +21,7 @@ def mix_nodes(matrix: Tensor, h: Tensor) -> Tensor:
 
 
 class GraphConv(nn.Module):
-    """A H W + c, with a dense learned adjacency A."""
+    """Computes A H W + c, with a dense learned adjacency A."""
 
     def __init__(self, nodes: int, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -37,13 +37,17 @@ class Norm(nn.BatchNorm1d):
     """Batch norm of each (node, feature) position on its own."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # a scale and a shift run faster than ONNX's batch norm between two reshapes
+            assert self.running_var is not None
+            scale = self.weight / (self.running_var + self.eps).sqrt()
+            return input * scale.view(input.shape[1:]) + (self.bias - self.running_mean * scale).view(input.shape[1:])
         return super().forward(input.flatten(1)).view(input.shape)
 
 
 class Layer(nn.Sequential):
-    """`transform`, whose output is (nodes, width), then batch norm, activation and dropout."""
+    """Applies `transform`, whose output is (nodes, width), then batch norm, activation and dropout."""
 
-    fused = False  # set by `speed.accelerate`
+    compiled = False  # set by `GCN.accelerate`
 
     def __init__(self, transform: nn.Module, nodes: int, width: int, activation: Activation, dropout: float) -> None:
         super().__init__(transform, Norm(nodes * width), activation(), nn.Dropout(dropout))
@@ -53,8 +57,8 @@ class Layer(nn.Sequential):
         """`skip` is added to the result."""
         transform, norm, activation, dropout = self
         y = transform(input)
-        if self.fused:
-            from .fused import finish_layer
+        if self.compiled:
+            from .compiled import finish_layer
 
             return finish_layer(y, skip, norm, activation, cast(float, dropout.p))
         h = dropout(activation(norm(y)))

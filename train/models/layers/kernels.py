@@ -20,7 +20,7 @@ TANH = -1.0  # as `slope`; any other value is a leaky ReLU's
 
 @inner
 def _activate(z: Any, slope: Any) -> tuple[Any, Any]:
-    """The activation and its derivative. tanh is Lambert's continued fraction to 10 terms, within 6e-6."""
+    """Return the activation and its derivative. tanh is Lambert's continued fraction to 10 terms, within 6e-6."""
     if slope != TANH:
         rate = f32(1) if z > 0 else slope
         return z * rate, rate
@@ -34,7 +34,7 @@ def _activate(z: Any, slope: Any) -> tuple[Any, Any]:
 
 @inner
 def _is_kept(key: u32, position: int, dropped: u32) -> Any:
-    """A hash of a window's random `key` and the position. It falls below `dropped` for the dropped share."""
+    """Hash a window's random `key` with the position. The hash falls below `dropped` for the dropped share."""
     x = u32(key + u32(u32(position) * u32(0x9E3779B9)))
     x = u32(u32(x ^ u32(x >> u32(16))) * u32(0x85EBCA6B))
     x = u32(u32(x ^ u32(x >> u32(13))) * u32(0xC2B2AE35))

@@ -1,0 +1,1 @@
+"""Training data: the windows to learn from, their batches and their augmentation."""

@@ -1,0 +1,206 @@
+"""A user's own `torch.nn.Module` as a model: importing it, its options, and a hash of its code."""
+
+import ast
+import importlib
+import inspect
+import json
+import sys
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import CodeType
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from posecast.cache.manifest import Traits
+from posecast.core.errors import PosecastError, SettingsError
+from posecast.core.hashing import fingerprint
+from posecast.train.settings import TrainSettings
+
+from .joint_mixer import JointMixer
+from .model import DataSpec, Model, Values, distances
+
+SUPPLIED = ("joints", "observed", "future", "image_size")  # the keywords that come from the data
+REQUIRED = inspect.Parameter.empty
+
+
+class OwnModel(Model):
+    """Calls the user's module, and trains it with the default model's window and recipe."""
+
+    module_class: ClassVar[type[nn.Module]]
+    source: ClassVar[Any]  # as it was given
+    batch_size = JointMixer.batch_size
+    probe_device = "cpu"  # not all code runs on the meta device
+    training_options = ()
+
+    def __init__(self, data: DataSpec, options: Values) -> None:
+        super().__init__(data, options)
+        keywords = {"joints": len(data.skeleton.joints), "observed": data.observed, "future": data.future}
+        if "image_size" in inspect.signature(self.module_class).parameters:
+            keywords["image_size"] = data.image_size
+        call = ", ".join(f"{key}={value!r}" for key, value in (keywords | dict(options)).items())
+        with _explained(f"{self.module_class.__name__}({call}) fails"):
+            self.net: Any = self.module_class(**keywords, **options)
+        self._takes_image = bool(data.image_size)
+
+    @classmethod
+    def build(cls, data: DataSpec, options: Values) -> Self:
+        return cls(data, options)
+
+    @classmethod
+    def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
+        return {key: value for key, value in JointMixer.recipe(traits, given).items() if hasattr(TrainSettings, key)}
+
+    @classmethod
+    def default_options(cls) -> dict[str, Any]:
+        parameters = inspect.signature(cls.module_class).parameters.values()
+        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        return {p.name: p.default for p in named if p.name not in SUPPLIED}
+
+    @classmethod
+    def has_option(cls, key: str) -> bool:
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in inspect.signature(cls.module_class).parameters.values())
+        return key not in SUPPLIED and (takes_any or key in cls.default_options())
+
+    @classmethod
+    def complete_options(cls, given: Values) -> dict[str, Any]:
+        """A default that JSON cannot hold as it is, such as a class or a tuple, is left to the module."""
+        cls.require_known(given)
+        options = {key: value for key, value in cls.default_options().items() if isinstance(value, int | float | str)}
+        for key, default in cls.default_options().items():
+            if default is REQUIRED and key not in given:
+                raise SettingsError(f"{cls.name} needs --option {key}=VALUE")
+        for key, value in given.items():
+            try:
+                options[key] = json.loads(json.dumps(value))
+            except (TypeError, ValueError):
+                raise SettingsError(f"option {key} must be a number, text, a list or a dict, not {value!r}") from None
+        return options
+
+    @classmethod
+    def has_images(cls, settings: TrainSettings, options: Values) -> bool:
+        """An `image` argument with a default gets one only with --with-features."""
+        image = inspect.signature(cls.module_class.forward).parameters.get("image")
+        return image is not None and (image.default is REQUIRED or settings.with_features)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.adamw_groups([weights for weights in self.parameters() if weights.ndim > 1])
+
+    def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
+        observed = observed.clone(memory_format=torch.contiguous_format)  # the module may view it, or change it
+        with _explained(f"{self.name} fails on observed poses of shape {tuple(observed.shape)}"):
+            forecast = self.net(observed, image=image) if self._takes_image else self.net(observed)
+        expected = (observed.shape[0], self.future, *observed.shape[2:])
+        if not isinstance(forecast, Tensor) or forecast.shape != expected:
+            found = f"shape {tuple(forecast.shape)}" if isinstance(forecast, Tensor) else f"a {type(forecast).__name__}"
+            raise SettingsError(f"{self.name} returns {found}; it must return (batch, future, joints, 3) = {expected}")
+        return forecast
+
+    def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        forecast, truth = self(poses[:, : self.observed], image), poses[:, self.observed :]
+        if not hasattr(self.net, "loss"):
+            return distances(forecast, truth).mean(), forecast
+        with _explained(f"loss(forecast, truth) of {self.name} fails"):
+            loss = self.net.loss(forecast, truth)
+        if not isinstance(loss, Tensor) or loss.ndim:
+            raise SettingsError(f"loss(forecast, truth) of {self.name} must return a tensor with a single number")
+        return loss, forecast
+
+
+def wrap_own_model(source: Any) -> type[OwnModel]:
+    """Return the model for a module's class, or for FILE.py:CLASS or MODULE:CLASS."""
+    kind = _import_class(source) if isinstance(source, str) else source
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        found = "an instance" if isinstance(kind, nn.Module) else repr(kind)
+        raise SettingsError(f"the model must be a subclass of torch.nn.Module, which posecast builds; not {found}")
+    name = source if isinstance(source, str) else f"{kind.__module__}:{kind.__qualname__}"
+    code_hash = fingerprint(sorted(_definitions(kind, kind.__module__.partition(".")[0], set())))
+    return type("OwnModel", (OwnModel,), {"name": name, "source": source, "module_class": kind, "code_hash": code_hash})
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    """Turn an error in the user's code into a message that names its line."""
+    try:
+        yield
+    except PosecastError:
+        raise
+    except Exception as error:
+        frames = [frame for frame in inspect.trace(0) if not _is_library(frame.filename)]
+        where = f" in {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
+        raise SettingsError(f"{what}{where}: {type(error).__name__}: {error}") from error
+
+
+def _is_library(file: str) -> bool:
+    roots = (Path(__file__).parents[1], Path(nn.__file__).parents[1], Path(inspect.__file__).parent)
+    return file.startswith("<frozen") or any(Path(file).is_relative_to(root) for root in roots)
+
+
+def _import_class(source: str) -> Any:
+    where, _, member = source.rpartition(":")
+    file = Path(where).expanduser().absolute() if where.endswith(".py") else None
+    if file and not file.is_file():
+        raise SettingsError(f"--model {source}: there is no file {file}")
+    sys.path.insert(0, folder := str(file.parent if file else Path.cwd()))  # as for a script, and for `python -m`
+    try:
+        with _explained(f"importing {where} fails"):
+            if file:
+                name = f"posecast_own_{file.stem}"
+                module = sys.modules[name] = type(sys)(name)
+                module.__file__ = str(file)
+                exec(compile(file.read_bytes(), file, "exec"), vars(module))  # a cached .pyc could be out of date
+            else:
+                module = importlib.import_module(where)
+    finally:
+        sys.path.remove(folder)
+    if not hasattr(module, member):
+        raise SettingsError(f"--model {source}: {where} defines no {member}")
+    return getattr(module, member)
+
+
+def _definitions(value: Any, package: str, visited: set[int]) -> Iterator[str]:
+    """Yield the code of a class or function, and of the user's own definitions and constants that it refers to.
+
+    So a comment, or a change to the script around a model, leaves the hash as it is.
+    """
+    value = getattr(value, "fget", getattr(value, "__func__", value))
+    if id(value) in visited or not (inspect.isclass(value) or inspect.isfunction(value)):
+        return
+    visited.add(id(value))
+    file = getattr(sys.modules.get(value.__module__), "__file__", None) or ""
+    if value.__module__.partition(".")[0] != package and (not file or "site-packages" in file or _is_library(file)):
+        return
+    if inspect.isclass(value):
+        named = {
+            name: member for name, member in vars(value).items() if name in ("__init__", "__call__") or name[:2] != "__"
+        }
+        named |= {f"base {number}": base for number, base in enumerate(value.__bases__)}
+    else:
+        value = inspect.unwrap(value)
+        try:
+            yield ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(value))))
+        except (OSError, SyntaxError):  # it was typed at a prompt
+            yield repr(
+                [
+                    (c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)])
+                    for c in _nested(value.__code__)
+                ]
+            )
+        scope = value.__globals__ | inspect.getclosurevars(value).nonlocals
+        named = {
+            n: scope[n] for code in _nested(value.__code__) for n in code.co_names + code.co_freevars if n in scope
+        }
+    for name, member in named.items():
+        if isinstance(member, int | float | str | tuple) and " at 0x" not in repr(member):
+            yield f"{name} = {member!r}"
+        yield from _definitions(member, package, visited)
+
+
+def _nested(code: CodeType) -> list[CodeType]:
+    return [
+        code,
+        *(each for constant in code.co_consts if isinstance(constant, CodeType) for each in _nested(constant)),
+    ]

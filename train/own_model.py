@@ -1,0 +1,68 @@
+"""Trying a user's own model before it trains, and exporting it, so that its run works without its source."""
+
+import contextlib
+import io
+import logging
+
+import torch
+from torch import Tensor
+
+from posecast.cache import Windows
+from posecast.core.errors import SettingsError
+from posecast.core.onnx import open_session
+
+from .data.batches import Batches
+from .models.model import Model
+from .network import Network
+from .run import Run
+from .storage.export import Uncentred, export_network
+from .storage.graph import ARCHITECTURE, with_weights
+
+log = logging.getLogger(__name__)
+
+TRIAL_BATCH = 5  # unlike the 2 that it is exported with, and unlike the 3 coordinates
+TOLERANCE = 1e-3  # of the forecast's size, between torch and ONNX
+
+
+def check_own_model(run: Run, model: type[Model], training: Windows) -> dict[str, bytes]:
+    """Return the files that the run needs for its model. One that cannot train or be exported is refused."""
+    batches = Batches(training, torch.device("cpu"), room=0).with_images(run)
+    poses, image = batches.gather(torch.linspace(0, len(training) - 1, TRIAL_BATCH).long())
+    network = Network(run, model, for_training=True)
+    if not any(weights.requires_grad for weights in network.parameters()):
+        raise SettingsError(f"{model.name} has no parameters, so there is nothing to train")
+    loss = network(poses, image)[0]
+    if not loss.requires_grad or not loss.isfinite():
+        fault = "is not finite" if loss.requires_grad else "does not depend on its parameters"
+        raise SettingsError(f"the loss of {model.name} {fault} on the first windows, so it cannot be trained")
+    if (run / ARCHITECTURE).exists() and run.progress().step:
+        return {}
+    log.info("exporting %s to ONNX, so that the run works without its source", model.name)
+    try:
+        with contextlib.redirect_stderr(io.StringIO()), torch.no_grad():  # torch prints the graph that failed
+            graph = export_network(network.eval(), run, optimize=False)  # optimising would fold the weights away
+            _compare(graph, network, run, poses[:, : run.observed], image)
+    except Exception as error:  # the exporter, onnxruntime and the user's code raise anything
+        while error.__cause__:
+            error = error.__cause__
+        raise SettingsError(
+            f"{model.name} cannot be exported to ONNX, which scoring and forecasting need: "
+            f"{str(error).strip().partition(chr(10))[0]}. Its forward must use torch operations alone, for any batch "
+            "size (x.shape[0], not len(x)), with no branch on a tensor's values"
+        ) from error
+    return {ARCHITECTURE: graph}
+
+
+def _compare(graph: bytes, network: Network, run: Run, observed: Tensor, image: Tensor | None) -> None:
+    """The graph must follow torch with other weights than it was exported with, since training will replace them."""
+    for weights in network.parameters():
+        weights.add_(0.01 * torch.randn_like(weights))
+    arrays = {name: tensor.contiguous().numpy() for name, tensor in network.state_dict().items()}
+    session, module = open_session(with_weights(graph, arrays), run / ARCHITECTURE, 1), Uncentred(network, run)
+    for size in (TRIAL_BATCH, 1):
+        inputs = {"observed": observed[:size]} | ({} if image is None else {"features": image[:size]})
+        expected = module(**inputs)
+        found = torch.from_numpy(session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})[0])
+        is_random = not expected.equal(module(**inputs))
+        if found.shape != expected.shape or (not is_random and (found - expected).norm() > TOLERANCE * expected.norm()):
+            raise ValueError("the exported graph forecasts otherwise than the model")

@@ -1,0 +1,1 @@
+"""The files of a run folder: tensors, checkpoints, provenance, ONNX graphs and earlier formats."""

@@ -1,0 +1,80 @@
+"""Which recordings a run has seen, so that none of them is ever scored as held out."""
+
+import json
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from posecast.cache import Windows
+from posecast.cache.manifest import Manifest
+from posecast.cache.provenance import Provenance
+from posecast.core.errors import PosecastError
+from posecast.train.run import Run
+
+from .recovery import recover_provenance
+
+log = logging.getLogger(__name__)
+
+PROVENANCE = "provenance.json"
+
+
+class Seen(NamedTuple):
+    """Both parts include those of the runs that a run was fine-tuned from."""
+
+    learned: Provenance  # its weights were trained on these
+    validated: Provenance  # these chose its weights and its radius
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({name: part.to_json() for name, part in self._asdict().items()}).encode()
+
+
+def seen_by(run: Run, manifest: Manifest) -> Seen:
+    """Return what `run` has seen. `manifest` helps to find that out for a run that has no record of it."""
+    path = run / PROVENANCE
+    try:
+        stored = json.loads(path.read_bytes())
+        return Seen(*(Provenance.from_json(stored[name]) for name in Seen._fields))
+    except FileNotFoundError:
+        return Seen(*recover_provenance(run, manifest))
+    except (KeyError, TypeError, ValueError) as error:
+        raise PosecastError(f"{path} is damaged ({error}): restore it") from None
+
+
+def seen_in_training(run: Run, manifest: Manifest, training: Windows, validation: Windows) -> tuple[Seen, Windows]:
+    """Return what a run on these windows sees, and those of its validation windows that it has not learned from."""
+    earlier = Seen(Provenance(), Provenance())
+    if run.settings.init:
+        earlier = seen_by(run if run.progress().step else Run.open(run.settings.init), manifest)
+    learned = earlier.learned | training.provenance()
+    validation = _without(validation, validation.overlap(learned), f"{run.settings.init or run} learned from them")[0]
+    return Seen(learned, earlier.validated | validation.provenance()), validation
+
+
+def held_out(windows: Windows, runs: Sequence[Run], manifest: Manifest) -> tuple[Windows, list[str]]:
+    """Return the windows that may be scored for all of `runs`, and the names of the clips that were left out.
+
+    What a run learned from counts only where the train split is asked for, and what it was validated on only there
+    and in the val split.
+    """
+    barred = Provenance()
+    for run in runs if "train" not in windows.splits else ():
+        seen = seen_by(run, manifest)
+        barred |= seen.learned if "val" in windows.splits else seen.learned | seen.validated
+    mask = windows.overlap(barred) if barred else np.zeros(len(windows), bool)
+    did = "learned from them" if "val" in windows.splits else "learned from them or chose its weights on them"
+    return _without(windows, mask, f"{runs[0] if len(runs) == 1 else 'one of the runs'} {did}")
+
+
+def _without(windows: Windows, mask: np.ndarray, why: str) -> tuple[Windows, list[str]]:
+    windows.require_some()
+    clips = [windows.clips[clip] for clip in np.unique(windows.index["clip"][mask])]
+    if mask.all():
+        raise PosecastError(
+            f"none of the {windows.split} clips of {windows.folder} is held out, because {why}: "
+            f"put other recordings into that split, or train a new run"
+        )
+    if clips:
+        log.warning("%d of %d %s clips are left out, because %s", len(clips), len(windows.clips), windows.split, why)
+    return windows.subset(~mask), clips
