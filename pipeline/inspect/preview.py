@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from posecast.cache.manifest import Manifest
+from posecast.cache.missing import Problem
 from posecast.cache.shard import read_shard
 from posecast.core.arrays import Array, Arrays
 from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.files import write_atomically
 from posecast.core.parts import take_part
+from posecast.motion.axes import find_up, rotate
+from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.datasets import Dataset, load_dataset
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile, SourceGoneError
 from posecast.pipeline.stages.crop import in_pixels
@@ -24,12 +26,14 @@ from .anomalies import most_anomalous, worst_anomaly
 from .explain import clip_records
 
 CHOSEN, REJECTED, BOX, PERSON, TEXT = (60, 230, 60), (255, 60, 60), (255, 220, 0), (70, 190, 255), (235, 235, 235)
+LEFT, RIGHT = (255, 150, 30), (220, 110, 255)
 LEGEND = {"chosen body": CHOSEN, "rejected body": REJECTED, "crop": BOX, "detected person": PERSON}
+LEGEND |= {"left": LEFT, "right": RIGHT}
 BLANK_SIZE, BACKGROUND, INPUT_PX, LINE_PX = (1920, 1080), 32, 300, 26
 
 
 def preview(manifest: Manifest, clip: str, frame: int | None = None) -> Array:
-    """RGB: the frame with its bodies and its box, and the backbone's input."""
+    """Return an RGB picture of a frame with its bodies and its crop, beside the backbone's input."""
     return _with_legend(_tile(manifest, clip, frame, (1280, 720)))
 
 
@@ -49,18 +53,20 @@ def save(picture: Array, path: Path) -> None:
     write_atomically(path, cv2.imencode(path.suffix, picture[..., 2::-1])[1].tobytes())
 
 
-def write_crops(manifest: Manifest, folder: Path, part: str | None) -> list[dict[str, Any]]:
+def write_crops(manifest: Manifest, folder: Path, part: str | None) -> list[Problem]:
     """Write each crop as `folder/<clip>/<frame>.jpg`, and return the problems with videos."""
-    dataset, problems = load_dataset(manifest.dataset, manifest.description), []
+    dataset, problems = load_dataset(manifest.dataset, manifest.description), list[Problem]()
     for shard in manifest.finished(["crop"], take_part(manifest.members(), part))["crop"]:
         for clip, record in read_shard(manifest.path("crop", shard)).records.items():
             files, crop = manifest.clips[clip]["files"], record.arrays
             if "video" not in files or not crop:
                 continue
-            paths = [folder / clip.replace("/", "_") / f"{frame:06d}.jpg" for frame in crop["frame"]]
+            paths = np.array([folder / clip.replace("/", "_") / f"{frame:06d}.jpg" for frame in crop["frame"]])
             try:
                 with open_video(RawFile(files["video"]), crop, dataset) as video:
-                    for frame, box, path in zip(video.frames(crop["frame"]), crop["box"], paths, strict=True):
+                    shown = video.covers(crop["frame"])
+                    frames = video.frames(crop["frame"][shown])
+                    for frame, box, path in zip(frames, crop["box"][shown], paths[shown], strict=True):
                         save(video.cut(frame, box), path)
             except DamagedInputError as error:
                 for path in paths:  # they may show the wrong frames
@@ -74,11 +80,11 @@ def write_crops(manifest: Manifest, folder: Path, part: str | None) -> list[dict
 def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int]) -> Array:
     dataset = load_dataset(manifest.dataset, manifest.description)
     arrays = {stage: record.arrays for stage, record in clip_records(manifest, clip).items()}
-    doubt, length = worst_anomaly(arrays, dataset.recorded), len(arrays["parse"]["action"])
-    frame = doubt.frame if frame is None else frame
+    anomaly, length = worst_anomaly(arrays, dataset.recorded), len(arrays["parse"]["action"])
+    frame = anomaly.frame if frame is None else frame
     if not 0 <= frame < length:
         raise SettingsError(f"--frame {frame} is not among the {length} frames of {clip}, numbered from 0")
-    image, scale, absent = _frame_image(manifest, dataset, clip, frame, length)
+    image, scale, absent = _frame_image(manifest, dataset, clip, frame, arrays["parse"])
 
     height, width = image.shape[:2]
     shrink = min(size[0] / width, size[1] / height)
@@ -100,20 +106,24 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
         tile[corner[1] :, corner[0] :][:INPUT_PX, :INPUT_PX] = seen
     else:
         _write(tile, absent or "no crop at this frame", corner[0] + 10, corner[1] + INPUT_PX // 2)
-    _write(tile, f"{clip}, frame {frame}: {doubt.why}", 4, 2 * LINE_PX - 8)
+    _write(tile, f"{clip}, frame {frame}: {anomaly.why}", 4, 2 * LINE_PX - 8)
     return tile
 
 
-def _frame_image(manifest: Manifest, dataset: Dataset, clip: str, frame: int, length: int) -> tuple[Array, float, str]:
-    """The frame and its scale; or a blank one, and why."""
-    files, absent = manifest.clips[clip]["files"], "no video"
+def _frame_image(
+    manifest: Manifest, dataset: Dataset, clip: str, frame: int, parsed: Arrays
+) -> tuple[Array, float, str]:
+    """Return the video's frame and its scale, or else a blank frame and the reason."""
+    files, absent, rows = manifest.clips[clip]["files"], "no video", np.array([frame])
     if "video" in files:
         try:
-            with open_video(RawFile(files["video"]), {"length": np.array([length])}, dataset) as video:
-                (decoded,) = video.frames(np.array([frame]))
-                return video.image(decoded), video.scale, ""
+            with open_video(RawFile(files["video"]), parsed, dataset) as video:
+                if video.covers(rows)[0]:
+                    (decoded,) = video.frames(rows)
+                    return video.image(decoded), video.scale, ""
+            absent = "no video at this time"
         except DamagedInputError:
-            absent = "damaged video"
+            absent = "unusable video"
         except SourceGoneError:
             absent = "the video has gone"
     return np.full((*(dataset.frame_size or BLANK_SIZE)[::-1], 3), 64, np.uint8), 1.0, absent
@@ -122,30 +132,55 @@ def _frame_image(manifest: Manifest, dataset: Dataset, clip: str, frame: int, le
 def _draw_bodies(
     view: Array, arrays: Mapping[str, Arrays], dataset: Dataset, frame: int, zoom: float, on_video: bool
 ) -> None:
-    parsed = arrays["parse"]
+    parsed, skeleton = arrays["parse"], dataset.recorded
     rows = np.flatnonzero(parsed["frame"] == frame)
     points = in_pixels(parsed, dataset)[rows] * zoom
-    if np.isnan(points).all() and not np.isnan(parsed["positions"][rows]).all():
-        points = _sketch(parsed["positions"][rows], view.shape[0] * (0.4 if on_video else 0.9))
+    if (np.isnan(points).all() or not (on_video or dataset.frame_size)) and np.isfinite(
+        parsed["positions"][rows]
+    ).any():
+        up = dataset.up or find_up(parsed["positions"], skeleton, dataset.head, dataset.foot)
+        points = _sketch(
+            parsed["positions"][rows], skeleton, up, np.array(view.shape[1::-1]) * (0.4 if on_video else 1)
+        )
     for row, joints in zip(rows, points.clip(-1e4, 1e4), strict=True):
         colour = CHOSEN if "select" not in arrays or arrays["select"]["row"][frame] == row else REJECTED
-        for joint, parent in enumerate(dataset.recorded.parents):
-            if parent >= 0 and not np.isnan(ends := joints[[joint, parent]]).any():
-                cv2.polylines(view, [np.rint(ends).astype(np.int32)], False, colour, 2, cv2.LINE_AA)
+        seen = ~np.isnan(joints[:, 0])
+        pixels = np.rint(np.nan_to_num(joints)).astype(np.int32)
+        bones = skeleton.bones[seen[skeleton.bones].all(axis=1)]
+        cv2.polylines(view, list(pixels[bones]), False, colour, 2, cv2.LINE_AA)
+        for point in pixels[seen].tolist():
+            cv2.circle(view, point, 3, colour, cv2.FILLED, cv2.LINE_AA)
+        for side, (letter, mark) in enumerate([("L", LEFT), ("R", RIGHT)]):
+            own = pixels[[joint for pair in skeleton.pairs if seen[joint := skeleton.index(pair[side])]]]
+            for point in own.tolist():
+                cv2.circle(view, point, 4, mark, cv2.FILLED, cv2.LINE_AA)
+            if len(own):
+                away = own[:, 0] - pixels[seen, 0].mean()
+                x, y = own[outermost := np.abs(away).argmax()].tolist()
+                _write(view, letter, x + (8 if away[outermost] > 0 else -20), y + 5, mark)
 
 
-def _sketch(positions: Array, height: float) -> Array:
-    """With no camera known: the pose along its two longest axes, in the top left corner."""
-    low, high = np.nanmin(positions, axis=(0, 1)), np.nanmax(positions, axis=(0, 1))
-    across, up = np.argsort(high - low)[1:]
-    flat = np.stack([positions[..., across] - low[across], high[up] - positions[..., up]], axis=-1)
-    return flat * height / max((high - low)[up], 1) + 12
+def _sketch(poses: Array, skeleton: Skeleton, up: str | None, size: Array) -> Array:
+    """With no camera known, return (bodies, joints, 2) pixels that show `poses` upright and from the front."""
+    low, high = np.nanmin(poses, axis=(0, 1)), np.nanmax(poses, axis=(0, 1))
+    x, y, z = np.moveaxis(rotate(poses, up or "xyz"[(high - low).argmax()], "y"), -1, 0)
+    level = x + 1j * z
+    lefts, rights = ([skeleton.index(pair[side]) for pair in skeleton.pairs] for side in (0, 1))
+    leftwards = np.nansum(level[0, lefts] - level[0, rights])
+    spans = [np.nanmax(axis) - np.nanmin(axis) for axis in (x, y, z)]
+    if not leftwards or spans[1] < 0.5 * max(spans):  # someone who lies down is seen from the side
+        leftwards = 1 if spans[0] >= spans[2] else 1j
+    flat = np.stack([(level * np.conj(leftwards) / abs(leftwards)).real, -y], axis=-1)
+    low, high = np.nanmin(flat, axis=(0, 1)), np.nanmax(flat, axis=(0, 1))
+    return (flat - (low + high) / 2) * (0.85 * size / np.maximum(high - low, 1)).min() + size / 2
 
 
 def _with_legend(picture: Array) -> Array:
     strip = np.full((LINE_PX + 10, picture.shape[1], 3), BACKGROUND, np.uint8)
-    for number, (name, colour) in enumerate(LEGEND.items()):
-        _write(strip, name, 4 + 180 * number, LINE_PX, colour)
+    left = 4
+    for name, colour in LEGEND.items():
+        _write(strip, name, left, LINE_PX, colour)
+        left += 11 * len(name) + 30
     return np.vstack([picture, strip])
 
 

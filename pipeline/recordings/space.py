@@ -94,4 +94,4 @@ def _is_on_floor(poses: Array, up: str, highest: float) -> bool:
     """Tell whether the body's lowest joint is mostly at height zero, where a laboratory has its floor."""
     axis, sign = axis_of(up)
     lowest = np.fmin.reduce(sign * poses[..., axis], axis=1)
-    return up in ("y", "z") and bool(((BELOW_FLOOR_MM < lowest) & (lowest < highest)).mean() > 0.6)
+    return up in ("y", "z") and bool(((lowest > BELOW_FLOOR_MM) & (lowest < highest)).mean() > 0.6)

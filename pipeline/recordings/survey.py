@@ -88,7 +88,9 @@ class Survey:
     def _measure(self, found: Findings) -> list[tuple[Sample, Take]]:
         description = replace(self.description, found=found)
         body = describe_body(description)
-        return self._each(self._samples, lambda sample: (sample, measure(sample.file, sample.recording, description, body)))
+        return self._each(
+            self._samples, lambda sample: (sample, measure(sample.file, sample.recording, description, body))
+        )
 
     def _find_joints(self) -> Findings | None:
         stated = self.description
