@@ -1,118 +1,185 @@
 """A sweep's plan: from a grid of values to the runs that it stands for."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
+
+import msgspec
 
 from posecast.cache.manifest import Manifest
 from posecast.core.errors import SettingsError
-from posecast.core.hashing import fingerprint
-from posecast.train.progress import stored_settings
+from posecast.core.settings import flag
+from posecast.pipeline.datasets import DATASETS
+from posecast.recipes.reading import recipe_settings, recipe_table
+from posecast.train.configure import accepts, configure
+from posecast.train.models import DEFAULT_MODEL, GATED_MODEL, MODELS
+from posecast.train.resuming import started_run
 from posecast.train.scoring.protocols import PROTOCOLS, horizons_ms
-from posecast.train.settings import GATE_OPTIONS, GATED_MODEL, TrainSettings, choose_settings
+from posecast.train.settings import Config
 
-from .results import read_result
+from .results import Result, ResultStore
 
 MAX_RUNS = 10_000
 
 
 @dataclass(frozen=True)
 class Point:
+    """One run of a sweep."""
+
     folder: Path
     variant: str  # its name without the seed
-    given: dict[str, Any]  # to `train`
-    settings: TrainSettings
-    stamp: str  # of all that its result depends on
+    config: Config
+    store: ResultStore
 
     @property
-    def spelled_out(self) -> dict[str, Any]:
-        """For resuming, where a setting that is left out would keep the value of an earlier trial."""
-        return {key: value for key, value in asdict(self.settings).items() if value or key != "batch_size"}
+    def with_features(self) -> bool:
+        return self.config.settings.with_features
 
-    def result(self) -> dict[str, Any]:
-        """Empty unless it is of these settings and shards."""
-        stored = read_result(self.folder)
-        return stored if stored.get("stamp") == self.stamp else {}
+    def result(self) -> Result | None:
+        return self.store.read(self.folder, self.config)
 
     def is_done(self) -> bool:
-        return bool(self.result().get("finished"))
+        result = self.result()
+        return result is not None and result.finished
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sweep:
+class SweepTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A recipe's [sweep]."""
+
     dataset: str
-    grid: dict[str, list[Any]]  # values to try for settings of `train`
-    shared: dict[str, Any] = field(default_factory=dict)  # settings of every run
     protocol: str = "all"
-    at_ms: list[int] = field(default_factory=list)  # the table's columns
-    actions: list[str] = field(default_factory=list)  # the rows of each run's own table; on h36m all by default
+    at_ms: tuple[int, ...] = ()  # the columns of the sweep's table
+    actions: tuple[str, ...] = ()  # the rows of each run's own table; on h36m, all by default
 
-    @classmethod
-    def from_recipe(cls, tables: Mapping[str, Mapping[str, Any]], dataset: str | None) -> Self:
-        grid = {key.replace("-", "_"): values for key, values in tables.get("grid", {}).items()}
-        try:
-            plan = cls(grid=grid, shared={}, **{**tables.get("sweep", {}), **({"dataset": dataset} if dataset else {})})
-        except TypeError:
-            raise SettingsError("[sweep] needs dataset, and may have protocol, at_ms and actions") from None
-        if not grid or not all(isinstance(values, list) and values for values in grid.values()):
-            raise SettingsError("[grid] needs a list of values for each setting, as in seed = [0, 1, 2]")
-        if (runs := prod(map(len, grid.values()))) > MAX_RUNS:
-            raise SettingsError(f"[grid] makes {runs:,} runs, over the limit of {MAX_RUNS:,}")
-        if plan.protocol not in PROTOCOLS or not isinstance(plan.at_ms, list) or not isinstance(plan.actions, list):
-            raise SettingsError(f"[sweep] takes lists for at_ms and actions, and a protocol of {', '.join(PROTOCOLS)}")
-        return plan
 
-    def points(self, manifest: Manifest, out: Path, flags: Mapping[str, Any]) -> list[Point]:
-        """All runs, checked. A flag for a setting of the grid narrows it to that value."""
-        grid = {key: [flags[key]] if key in flags else values for key, values in self.grid.items()}
-        base = {"model": GATED_MODEL} if "iaa" in grid else {}  # also for the runs without the gate
-        runs = {}
-        for values in product(*grid.values()):
-            own = dict(zip(grid, values, strict=True))
-            given = {**base, **self.shared, **flags, **own}
-            # TOML has no null, so "none" stands for it.
-            absent = {key for key in ("iaa", "control") if given.get(key) == "none"}
-            if "iaa" in absent or "fuse_images" in own:
-                gated = given.get("iaa", "none") != "none"
-                absent |= set() if gated else set(GATE_OPTIONS) - ({"control"} if given.get("fuse_images") else set())
-            own, given = ({key: some[key] for key in some if key not in absent} for some in (own, given))
-            runs[_name(own)] = (_name({key: own[key] for key in own if key != "seed"}), given)
+class Sweep(SweepTable, frozen=True, kw_only=True):
+    recipe: str
+    out: Path
+    grid: dict[str, list[Any]]  # the values to try for settings of `train`
+    shared: dict[str, Any]  # the recipe's [train]
+    preparation: dict[str, Any]  # its [prepare]
 
-        def settle(given: Mapping[str, Any]) -> TrainSettings:
-            return choose_settings(self.dataset, manifest.settings, given)
-
-        with_features = any(settle(given).with_features for _, given in runs.values())
-        shared = {"with_features": True} if with_features else {}  # models are compared on the same windows
-        done = manifest.finished(manifest.window_stages(with_features))
-        data = fingerprint(
-            {stage: {shard: header.digest for shard, header in done[stage].items()} for stage in done},
-            {name: clip["split"] for name, clip in manifest.clips.items() if "skeleton" in clip["files"]},
-        )
-        points = []
-        for name, (variant, given) in runs.items():
-            if "model" not in given and (started := stored_settings(out / name)):  # the default may have changed
-                given |= {"model": started.model}
-            settings = settle(given | shared)
-            self._check_columns(manifest, settings)
-            # Values at their default are left out, so that a setting added later outdates no result.
-            chosen = {
-                f.name: getattr(settings, f.name) for f in fields(settings) if getattr(settings, f.name) != f.default
-            }
-            stamp = fingerprint(data, chosen, self.protocol)
-            points.append(Point(out / name, variant, given | shared, settings, stamp))
-        return points
-
-    def _check_columns(self, manifest: Manifest, settings: TrainSettings) -> None:
-        horizons = horizons_ms(settings.future or 0, manifest.fps)
-        unknown = [ms for ms in self.at_ms if ms not in horizons] + [
-            a for a in self.actions if a not in manifest.actions
+    def points(self, manifest: Manifest, given: Mapping[str, Any]) -> list[Point]:
+        """Return all runs, checked. A `given` setting overrides the recipe's, and narrows the grid to its value."""
+        self._check_shards(manifest)
+        runs = self._expand(given)
+        shared = self._kept_defaults(runs)
+        configs = [configure(manifest, shared | settings) for _, settings in runs.values()]
+        if any(config.settings.with_features for config in configs):  # so that all have the same windows
+            configs = [configure(manifest, shared | {"with_features": True} | each) for _, each in runs.values()]
+        for future in {config.settings.future or 0 for config in configs}:
+            horizon_frames(self.at_ms, future, manifest.fps)
+        store = ResultStore(manifest, self.protocol)
+        return [
+            Point(self.out / name, variant, config, store)
+            for (name, (variant, _)), config in zip(runs.items(), configs, strict=True)
         ]
-        if unknown:
-            raise SettingsError(f"[sweep] asks for {unknown[0]!r}, which is no action and none of {horizons} ms")
+
+    def _expand(self, given: Mapping[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
+        """Return, for each run's folder name, its variant and its settings.
+
+        A run goes without the settings that do not apply to it, such as `iaa_layers` without `iaa`. One that applies
+        to no run is left in, and `configure` refuses it by name.
+        """
+        base = {"model": GATED_MODEL} if "iaa" in self.grid else {}  # also for the runs without the gate
+        base |= self.shared | dict(given)
+        whole = [base | values for values in _combinations(self.grid)]
+        narrowed = _combinations({key: [given[key]] if key in given else self.grid[key] for key in self.grid})
+        chosen = [base | values for values in narrowed]
+        used = {key for run in chosen for key in run if _applies(key, run)}
+        used |= {key for run in whole for key in run if key not in given and _applies(key, run)}
+        runs = {}
+        for values, run in zip(narrowed, chosen, strict=True):
+            settings = {
+                key: run[key] for key in run if not _is_off(key, run) and (_applies(key, run) or key not in used)
+            }
+            own = {key: values[key] for key in values if key in settings}
+            runs[folder_name(own)] = (folder_name({key: own[key] for key in own if key != "seed"}), settings)
+        return runs
+
+    def _kept_defaults(self, names: Mapping[str, object]) -> dict[str, Any]:
+        """Return the built-in model of a sweep that has begun, so that it does not go on with another default."""
+        started = next(filter(None, (started_run(self.out / name) for name in names)), None)
+        return {"model": started.settings.model} if started and started.settings.model in MODELS else {}
+
+    def _check_shards(self, manifest: Manifest) -> None:
+        for key, wanted in self.preparation.items():
+            if key not in manifest.settings:
+                raise SettingsError(
+                    f"{self.recipe}: [prepare] has no {key!r}; there are: {', '.join(manifest.settings)}"
+                )
+            if manifest.settings[key] not in (wanted, str(Path(str(wanted)).expanduser().resolve())):
+                raise SettingsError(
+                    f"{manifest.folder} was prepared with {flag(key)} {manifest.settings[key]}, and the recipe needs "
+                    f"{wanted}. Add --raw DOWNLOADS to prepare it the recipe's way, and --name OTHER to keep both."
+                )
+        if unknown := [action for action in self.actions if action not in manifest.actions]:
+            raise SettingsError(f"{self.recipe}: {unknown[0]!r} is no action; there are: {', '.join(manifest.actions)}")
 
 
-def _name(values: Mapping[str, Any]) -> str:
+def read_sweep(
+    recipe: str | os.PathLike[str] | None,
+    dataset: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    grid: Mapping[str, Any] | None = None,
+) -> Sweep:
+    """Read a recipe. `dataset` replaces its own, and the axes of `grid` are added to its own or replace them."""
+    table = {key.replace("-", "_"): value for key, value in recipe_table(recipe, "sweep").items()} if recipe else {}
+    try:
+        about = msgspec.convert(table | ({"dataset": dataset} if dataset else {}), SweepTable)
+    except msgspec.ValidationError as error:
+        raise SettingsError(f"[sweep] needs dataset, and may have protocol, at_ms and actions: {error}") from None
+    for value, choices in ((about.dataset, DATASETS), (about.protocol, PROTOCOLS)):
+        if value not in choices:
+            raise SettingsError(f"[sweep] has {value!r} in place of one of {', '.join(choices)}")
+    axes, shared = (recipe_settings(recipe, name, about.dataset) for name in ("grid", "train"))
+    if twice := sorted(axes.keys() & shared.keys()):
+        raise SettingsError(f"{recipe}: {twice[0]} stands under both [train] and [grid]; remove one")
+    axes |= grid or {}
+    if not axes or not all(isinstance(values, list | tuple | range) and values for values in axes.values()):
+        raise SettingsError("the grid needs a list of values for each setting, as in seed = [0, 1, 2]")
+    if (runs := prod(map(len, axes.values()))) > MAX_RUNS:
+        raise SettingsError(f"the grid makes {runs:,} runs, over the limit of {MAX_RUNS:,}")
+    return Sweep(
+        **msgspec.structs.asdict(about),
+        recipe=str(recipe or "sweep"),
+        out=Path(out or Path("runs", Path(recipe or "sweep").stem)),
+        grid=axes,
+        shared=shared,
+        preparation=recipe_settings(recipe, "prepare", about.dataset),
+    )
+
+
+def horizon_frames(at_ms: Sequence[int], future: int, fps: float) -> list[int]:
+    """Return the future frame, counted from 0, at each of these horizons."""
+    horizons = horizons_ms(future, fps)
+    if unknown := [ms for ms in at_ms if ms not in horizons]:
+        raise SettingsError(f"no frame is forecast at {unknown[0]} ms; choose from {', '.join(map(str, horizons))}")
+    return [horizons.index(ms) for ms in at_ms]
+
+
+def folder_name(values: Mapping[str, Any]) -> str:
     return ",".join(f"{key}={value}" for key, value in values.items()) or "plain"
+
+
+def _combinations(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def _is_off(key: str, run: Mapping[str, Any]) -> bool:
+    """TOML has no null, so "none" stands for it."""
+    return key in ("iaa", "control") and run.get(key) in (None, "none")
+
+
+def _applies(key: str, run: Mapping[str, Any]) -> bool:
+    model = run.get("model", DEFAULT_MODEL if _is_off("iaa", run) else GATED_MODEL)
+    is_gated = not _is_off("iaa", run) and accepts(model, "iaa")
+    if key == "iaa_layers":
+        return is_gated
+    if key == "control":
+        return is_gated or (bool(run.get("fuse_images")) and accepts(model, "fuse_images"))
+    return accepts(model, key)

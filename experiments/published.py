@@ -1,40 +1,71 @@
-"""The figures that the two papers print, for the runs that they can be set beside."""
+"""The figures that the two papers print, and the runs that they can be set beside."""
 
 import tomllib
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+from posecast.cache.manifest import Manifest
+from posecast.train.configure import configure
+from posecast.train.resuming import differences
 from posecast.train.run import Run
 
+from .results import Result
 
-def published_figures(run: Run, protocol: str) -> dict[str, Any]:
-    """`{action: {"at_ms": ...}}` and maybe `"loss"`. Empty unless protocol, window and model are the paper's."""
-    s = run.settings
-    if (
-        (run.dataset, protocol, s.observed) != ("h36m", "p8", 10)
-        or s.iaa
-        or not s.residual
-        or s.blocks not in (None, 12)
-    ):
+ARCHITECTURE = ("width", "blocks", "coefficients", "residual")
+
+
+def describe_run(run: Run, manifest: Manifest, scores: dict[str, Any]) -> Result:
+    """Return a run's scores and losses, with the papers' figures for its model."""
+    progress, settings = run.progress(), run.settings
+    published = published_figures(run, manifest, scores["protocol"])
+    whole_epochs = [row for row in progress.history if row["epoch"] % 1 == 0] or progress.history[-1:]
+    last = whole_epochs[-max(settings.keep_epochs, 1) :]
+    return Result(
+        finished=run.is_finished,
+        epochs=progress.history[-1]["epoch"] if progress.history else 0,
+        as_published=bool(published) and progress.epoch == settings.epochs and not _changes(run, manifest) - {"width"},
+        losses={
+            key: (fmean(row[f"{key}_loss"] for row in last) if last else None, published.get("loss", {}).get(key))
+            for key in ("train", "val")
+        },
+        published=published,
+        paper=published_mpjpe(run, manifest),
+        scores=scores,
+    )
+
+
+def published_figures(run: Run, manifest: Manifest, protocol: str) -> dict[str, Any]:
+    """Return the inception paper's `{action: {"at_ms": ...}}` and `"loss"`, if it has this model and protocol."""
+    settings = run.settings
+    model = (settings.model, run.options.get("width"), settings.future)
+    tables = [table for table in _printed()["table"] if (table["model"], table["width"], table["future"]) == model]
+    if not tables or (run.dataset, protocol, settings.observed) != ("h36m", "p8", 10):
         return {}
-    width = s.width or {"traj-gcn": 256, "tim": 223, "irb": 360}.get(s.model)
-    figures: dict[str, Any] = {}
-    for table in _printed()["table"]:
-        if (table["model"], table["width"], table["future"]) == (s.model, width, s.future):
-            for action, errors in table["errors"].items():
-                figures[action] = {"at_ms": dict(zip(map(str, table["at_ms"]), errors, strict=True))}
-            figures |= {"loss": table["loss"]} if "loss" in table else {}
-    return figures
+    if _changes(run, manifest) & {"iaa", "blocks", "residual"}:
+        return {}
+    (table,) = tables
+    horizons = list(map(str, table["at_ms"]))
+    figures = {name: {"at_ms": dict(zip(horizons, row, strict=True))} for name, row in table["errors"].items()}
+    return figures | ({"loss": table["loss"]} if "loss" in table else {})
 
 
-def published_mpjpe(run: Run) -> float | None:
-    """The image-assisted attention paper's mean error for this variant. It names neither its joints nor its split."""
-    s = run.settings
-    variants = _printed()["mpjpe"].get(run.dataset, {}).get(s.model)
-    if not variants or (s.observed, s.future) != (12, 30) or s.width or s.blocks or s.coefficients or s.control:
+def published_mpjpe(run: Run, manifest: Manifest) -> float | None:
+    """Return the image-assisted attention paper's mean error, if it has this variant."""
+    settings, options = run.settings, run.options
+    variants = _printed()["mpjpe"].get(run.dataset, {}).get(settings.model)
+    if not variants or (settings.observed, settings.future) != (12, 30):
         return None
-    return variants[s.iaa][s.iaa_layers - 1] if s.iaa else variants["plain"]
+    if _changes(run, manifest) & {*ARCHITECTURE, "control"}:
+        return None
+    return variants[options["iaa"]][options["iaa_layers"] - 1] if options["iaa"] else variants["plain"]
+
+
+def _changes(run: Run, manifest: Manifest) -> set[str]:
+    """Return the settings in which a run of a built-in model departs from that model's recipe."""
+    same = {key: getattr(run.settings, key) for key in ("model", "observed", "future", "seed", "keep_epochs")}
+    return set(differences(run, configure(manifest, same)))
 
 
 @cache

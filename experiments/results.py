@@ -1,52 +1,102 @@
-"""What a sweep keeps in each run's folder, and its table of means over seeds. Needs no torch."""
+"""The score that a sweep keeps in each run's folder, and the check of what it is a score of. It needs no torch."""
 
-import json
-from collections.abc import Sequence
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any
 
+import msgspec
+
+from posecast.cache import Windows
+from posecast.cache.manifest import SPLITS, Manifest
+from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
+from posecast.core.hashing import fingerprint
+from posecast.train.resuming import differences, is_past
+from posecast.train.run import Run
+from posecast.train.scoring.protocols import choose_windows
+from posecast.train.settings import Config
 
 RESULT = "result.json"
 
 
-def read_result(folder: Path) -> dict[str, Any]:
-    """Empty if there is none; it is then made again."""
-    try:
-        return json.loads((folder / RESULT).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
+class Result(msgspec.Struct, kw_only=True):
+    identity: str | None = None  # versions up to 0.4.0 stored none
+    finished: bool
+    epochs: float
+    as_published: bool  # whether the run had a paper's settings and length
+    losses: dict[str, tuple[float | None, float | None]]  # for training and validation: the run's, and the paper's
+    published: dict[str, Any]  # as `published_figures` gives them
+    paper: float | None  # as `published_mpjpe` gives it
+    scores: dict[str, Any]  # as `evaluate` gives them
 
 
-def write_result(folder: Path, result: dict[str, Any]) -> None:
-    write_atomically(folder / RESULT, json.dumps(result).encode())
+@dataclass(frozen=True)
+class ResultStore:
+    """Writes the scores of one preparation and protocol, and reads back only those that are of them."""
+
+    manifest: Manifest
+    protocol: str
+    _shards: dict[bool, str] = field(default_factory=dict)
+    _windows: dict[tuple[object, ...], list[Windows]] = field(default_factory=dict)
+
+    def identity(self, config: Config) -> str:
+        """Return a hash of all that decides a score: the settings, the model's code, the shards and the protocol."""
+        with_features = config.settings.with_features
+        if with_features not in self._shards:
+            self._shards[with_features] = self.manifest.identity(with_features)
+        return fingerprint(config.identity, self._shards[with_features], self.protocol)
+
+    def write(self, folder: Path, config: Config, result: Result) -> None:
+        result.identity = self.identity(config)
+        write_atomically(folder / RESULT, msgspec.json.encode(result))
+
+    def read(self, folder: Path, config: Config) -> Result | None:
+        """Return the score in `folder`, unless it is of anything else than `config` on these shards."""
+        result = _read(folder)
+        if result is None:
+            return None
+        if result.identity:
+            return result if result.identity == self.identity(config) else None
+        try:
+            return result if self._is_confirmed(result, Run.open(folder), config) else None
+        except PosecastError:  # the run is damaged, or the shards are unfinished
+            return None
+
+    def _is_confirmed(self, result: Result, run: Run, config: Config) -> bool:
+        """Check a score without an identity against what it and its run recorded. The weights may be gone."""
+        history = run.progress().history
+        if differences(run, config) or is_past(run, config.settings) or not history:
+            return False
+        if (result.epochs, result.finished) != (history[-1]["epoch"], run.is_finished):
+            return False
+        scores = result.scores
+        training, validation, _ = self._splits(run.observed, run.settings.future, run.settings.with_features)
+        test = self._splits(scores["observed"], scores["future"], scores["with_features"])[-1]
+        actions = Counter(test.actions[action] for action in test.index["action"][choose_windows(test, self.protocol)])
+        return (
+            run.fingerprint == fingerprint([training.fingerprint, validation.fingerprint])
+            and (scores["fingerprint"], scores["protocol"]) == (test.fingerprint, self.protocol)
+            and {name: action["windows"] for name, action in scores["per_action"].items()} == actions
+        )
+
+    def _splits(self, observed: int, future: int | None, with_features: bool) -> list[Windows]:
+        if (key := (observed, future, with_features)) not in self._windows:
+            self._windows[key] = [
+                Windows.of(self.manifest, split, observed=observed, future=future, with_features=with_features)
+                for split in SPLITS
+            ]
+        return self._windows[key]
 
 
 def is_scored(folder: Path) -> bool:
-    """Whether the run has been trained to its end, and scored there."""
-    return bool(read_result(folder).get("finished"))
+    """Return whether the run in `folder` was trained to its end and scored there."""
+    result = _read(folder)
+    return result is not None and result.finished
 
 
-def spread(values: Sequence[float]) -> dict[str, float | None]:
-    """The mean and the sample standard deviation, which one value does not have."""
-    return {"mean": fmean(values), "std": stdev(values) if len(values) > 1 else None}
-
-
-def summarise_seeds(results: Sequence[dict[str, Any]], at_ms: Sequence[int]) -> list[dict[str, Any]]:
-    """A row for the runs that differ only in their seed."""
-    variants: dict[str, list[dict[str, Any]]] = {}
-    for result in results:
-        variants.setdefault(result["variant"], []).append(result)
-    return [
-        {
-            "name": name,
-            "seeds": len(runs),
-            "unfinished": sum(not run["finished"] for run in runs),
-            "mpjpe": spread([run["scores"]["mpjpe"] for run in runs]),
-            "at_ms": {ms: spread([run["scores"]["at_ms"][ms] for run in runs]) for ms in map(str, at_ms)},
-            "zero_velocity": runs[0]["scores"]["zero_velocity"]["mpjpe"],
-            "paper": runs[0]["paper"],
-        }
-        for name, runs in variants.items()
-    ]
+def _read(folder: Path) -> Result | None:
+    try:
+        return msgspec.json.decode((folder / RESULT).read_bytes(), type=Result)
+    except (FileNotFoundError, msgspec.DecodeError):  # a damaged score is computed again
+        return None

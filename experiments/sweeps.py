@@ -1,134 +1,171 @@
-"""A grid of runs, each trained or resumed and then scored beside the published figures."""
+"""Running a sweep: each point of its grid is trained or resumed, and then scored."""
 
 import logging
+import os
 import shutil
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from itertools import count
+from pathlib import Path
 from typing import Any
 
-import torch
-
-from posecast.cache.manifest import Manifest
+from posecast.cache.manifest import DEFAULT_NAME, Manifest
 from posecast.core.errors import PosecastError, SettingsError
-from posecast.train.models import model_class
-from posecast.train.progress import CHECKPOINT, Progress, is_finished
-from posecast.train.run import Run
+from posecast.core.files import locked, write_atomically, writing
+from posecast.core.parts import take_part
+from posecast.pipeline import prepare
+from posecast.train import Run, evaluate, train
+from posecast.train.configure import parameter_count
+from posecast.train.resuming import differences, is_past, started_run
 from posecast.train.runtime.memory import GB
-from posecast.train.scoring.scores import evaluate
-from posecast.train.settings import choose_settings
-from posecast.train.trainer import train
 
-from .grid import Point, Sweep
-from .published import published_figures, published_mpjpe
-from .results import summarise_seeds, write_result
+from .grid import Point, folder_name, read_sweep
+from .published import describe_run
+from .summary import summarise_sweep
+from .tables import Summary
 
 log = logging.getLogger(__name__)
 
+BUDGET = {"epochs", "steps"}
 COPIES_ON_DISK = 4  # of a model's weights: the best, the latest, and Adam's two moments
-TYPICAL_IMAGE_SIZE = 1536
+BYTES_A_WEIGHT, TYPICAL_IMAGE_SIZE = 4, 1536
 
 
-def run_points(
-    manifest: Manifest,
-    plan: Sweep,
-    points: Sequence[Point],
-    discard_weights: bool,
-    minutes: float | None,
-    **machine: Any,
-) -> list[str]:
-    """Train or resume, and score, those that are not done. Returns why some failed. `machine` goes to `train`."""
-    cache, name = manifest.folder.parents[1], manifest.folder.name
-    left = [point for point in points if not point.is_done()]
-    if left:  # what would fail every run is said once
-        manifest.readable_shards(manifest.window_stages(left[0].settings.with_features), partial=False)
-    if left and not discard_weights:
-        _check_disk(manifest, left)
+class SweepError(PosecastError):
+    """Some runs of a sweep failed. `summary` is what `sweep` would have returned, of all the others."""
+
+    summary: Summary
+
+
+def sweep(
+    recipe: str | os.PathLike[str] | None = None,
+    *,
+    dataset: str | None = None,
+    grid: Mapping[str, Any] | None = None,
+    cache: str | os.PathLike[str] = "shards",
+    name: str = DEFAULT_NAME,
+    raw: Sequence[str | os.PathLike[str]] = (),
+    out: str | os.PathLike[str] | None = None,
+    part: str | None = None,
+    table: bool = False,
+    discard_weights: bool = False,
+    minutes: float | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    **settings: Any,
+) -> Summary:
+    """Train and score each point of a grid, and return the JSON of `posecast sweep`. Print it for the table.
+
+    `recipe` is a TOML file or a built-in name. Without one, give `dataset` and a `grid` such as
+    `{"model": ["simlpe", "traj-gcn"], "seed": [0, 1, 2]}`. `settings` are those of `train`: they override the recipe's,
+    and narrow the grid. The runs go into `out`, by default `runs/RECIPE`, and the same call resumes them.
+
+    `raw` prepares these downloads first, the recipe's way. `part="I/N"` does one share of the runs, and `table` none.
+    `minutes` limits each run. `discard_weights` keeps only the scores of finished runs. A run that fails does not stop
+    the others; a `SweepError` names it at the end.
+    """
+    if table and (raw or part or discard_weights or minutes):
+        raise SettingsError("--table only shows scores: leave out --raw, --part, --discard-weights and --minutes")
+    plan = read_sweep(recipe, dataset, out, grid)
+    if raw:
+        prepare(cache, plan.dataset, raw, name=name, device=device, **plan.preparation)
+    manifest = Manifest.open(cache, plan.dataset, name)
+    given = {key: value for key, value in settings.items() if value is not None}
+    points = plan.points(manifest, given)
+    if table:
+        return summarise_sweep(plan, manifest, points)
+
+    own = take_part(points, part)
+    left = [point for point in own if not point.is_done()]
+    if left:  # what would stop the runs is said before the first one starts
+        manifest.readable_shards(manifest.window_stages(any(point.with_features for point in left)), partial=False)
+        for point in left:
+            _check_resumable(point)
+        if not discard_weights:
+            _check_disk(manifest, left)
     failures = []
-    for number, point in enumerate(left, 1):
-        log.info("run %d of %d: %s", number, len(left), point.folder)
+    for point in own:
         try:
-            given = point.spelled_out if (point.folder / "run.json").exists() else point.given
-            progress = train(cache, plan.dataset, point.folder, name=name, minutes=minutes, **machine, **given)
-            run = Run.open(point.folder)
-            scored = {"protocol": plan.protocol, "last_epochs": bool(run.kept_epochs()), **machine}
-            scores = evaluate(cache, plan.dataset, point.folder, name=name, **scored)
+            if point in left:
+                log.info("run %d of %d: %s", left.index(point) + 1, len(left), point.folder)
+                _train_and_score(point, minutes, device, precision)
+            if discard_weights and point.is_done():
+                Run.open(point.folder).discard_weights()
         except SettingsError:
             raise
         except PosecastError as error:  # one diverged run must not hold back the rest
             failures.append(f"{point.folder.name}: {error}")
             log.error("%s", failures[-1])
-            continue
-        finished = is_finished(run.folder)
-        about = {"variant": point.variant, "stamp": point.stamp, "finished": finished}
-        write_result(point.folder, about | _describe(plan, run, progress) | {"scores": scores})
-        for path in point.folder.rglob("*.safetensors") if discard_weights and finished else ():
-            path.unlink()
-    return failures
+
+    narrowed = {key: given[key] for key in plan.grid if key in given}
+    path = plan.out / (f"table,{folder_name(narrowed)}.txt" if narrowed else "table.txt")
+    with locked(plan.out / ".lock"):  # so the task that ends last writes last
+        summary = summarise_sweep(plan, manifest, points)
+        write_atomically(path, f"{summary}\n".encode(errors="replace"))
+    if failures:
+        failed = SweepError("\n".join([f"{len(failures)} of the runs failed; the others are done.", *failures]))
+        failed.summary = summary
+        raise failed
+    return summary
 
 
-def collect(plan: Sweep, points: Sequence[Point]) -> dict[str, Any]:
-    """The JSON of `posecast sweep`, from the runs that have been scored."""
-    results = [result | _by_action(plan, result) for point in points if (result := point.result())]
-    table = summarise_seeds(results, plan.at_ms)
-    return {"dataset": plan.dataset, "planned": len(points), "table": table, "runs": results}
+def _check_resumable(point: Point) -> None:
+    run = started_run(point.folder)
+    if not run:
+        return
+    changed = {key: values for key, values in differences(run, point.config).items() if key not in BUDGET}
+    if changed:
+        told = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changed.items())
+        raise SettingsError(f"{run.folder} has other settings ({told}): give the earlier ones, or choose a new --out")
+    if is_past(run, point.config.settings):
+        raise SettingsError(
+            f"{run.folder} has trained for {run.progress().step:,} steps, which is more than this sweep allows: "
+            "give the longer --steps or --epochs, or choose a new --out"
+        )
+
+
+def _set_aside(point: Point) -> None:
+    """Move a run to `earlier/` if going on with it would not give what a new run of the point gives.
+
+    The cycle schedule and the span of the EMA depend on the budget, so a short trial is not the start of a long run.
+    """
+    run = started_run(point.folder)
+    if not run:
+        return
+    follows_budget = run.settings.schedule == "cycle" or run.settings.average
+    if not (run.length_changes or (differences(run, point.config) and (follows_budget or not run.has_weights))):
+        return
+    with locked(run.folder / ".lock", f"another job is training {run.folder}: wait for it, or choose a new --out"):
+        names = (run.folder.parent / "earlier" / str(number) / run.folder.name for number in count(1))
+        target = next(path for path in names if not path.exists())
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        run.folder.rename(target)
+    log.info("starting again for the new budget; the earlier run is now %s", target)
+
+
+def _train_and_score(point: Point, minutes: float | None, device: str, precision: str) -> None:
+    manifest, protocol = point.store.manifest, point.store.protocol
+    cache, dataset = manifest.folder.parents[1], manifest.dataset
+    where: dict[str, Any] = {"name": manifest.folder.name, "device": device, "precision": precision}
+    _set_aside(point)
+    run = train(cache, dataset, point.folder, minutes=minutes, **where, **point.config.keywords)
+    scores = evaluate(cache, dataset, run, protocol=protocol, last_epochs=bool(run.kept_epochs()), **where)
+    point.store.write(point.folder, point.config, describe_run(run, manifest, scores))
 
 
 def _check_disk(manifest: Manifest, points: Sequence[Point]) -> None:
-    sizes: dict[str, int] = {}
-    for point in points:
-        if point.variant not in sizes:
-            with torch.device("meta"):
-                model = model_class(point.settings.model)(point.settings, manifest.skeleton, TYPICAL_IMAGE_SIZE)
-            copies = COPIES_ON_DISK + point.settings.keep_epochs + bool(point.settings.average)
-            copies *= 1 + point.settings.fuse_images  # for its twin
-            sizes[point.variant] = copies * sum(weights.nbytes for weights in model.parameters())
-    needed = sum(sizes[point.variant] for point in points if not (point.folder / CHECKPOINT).exists())
-    free = shutil.disk_usage(next(path for path in points[0].folder.absolute().parents if path.exists())).free
+    sizes = {}
+    for variant, config in {point.variant: point.config for point in points}.items():
+        copies = COPIES_ON_DISK + config.settings.keep_epochs + (1 if config.settings.average else 0)
+        runs = 2 if config.settings.fuse_images else 1  # it is compared with a run without the image
+        parameters = parameter_count(manifest, config, TYPICAL_IMAGE_SIZE if config.takes_images else 0)
+        sizes[variant] = runs * copies * parameters * BYTES_A_WEIGHT
+    needed = sum(sizes[point.variant] for point in points if not any(point.folder.glob("*.safetensors")))
+    out = points[0].folder.absolute().parent
+    free = shutil.disk_usage(next(filter(Path.exists, (out, *out.parents)))).free
     if needed > free:
         raise PosecastError(
-            f"the runs in {points[0].folder.parent} need about {needed / GB:.1f} GB, and "
-            f"{free / GB:.1f} GB are free: choose another --out, or keep only their scores with --discard-weights"
+            f"the runs in {out} need about {needed / GB:.1f} GB, and {free / GB:.1f} GB are free: "
+            "choose another --out, or keep only their scores with --discard-weights"
         )
-    log.info("%d runs to do, which will take about %.1f GB of disk", len(points), needed / GB)
-
-
-def _describe(plan: Sweep, run: Run, progress: Progress) -> dict[str, Any]:
-    published, settings = published_figures(run, plan.protocol), run.settings
-    ended = [entry for entry in progress.history if entry["epoch"] % 1 == 0] or progress.history[-1:]
-    ended = ended[-max(settings.keep_epochs, 1) :]
-    shape = {key: getattr(settings, key) for key in ("model", "observed", "future", "width", "seed", "keep_epochs")}
-    recipe = choose_settings(plan.dataset, run.preparation, {k: v for k, v in shape.items() if v is not None})
-    return {
-        "name": run.folder.name,
-        "epochs": progress.history[-1]["epoch"] if progress.history else 0,
-        "as_published": bool(published) and settings == recipe and progress.epoch == recipe.epochs,
-        "losses": {
-            key: [fmean(entry[f"{key}_loss"] for entry in ended) if ended else None, published.get("loss", {}).get(key)]
-            for key in ("train", "val")
-        },
-        "published": published,
-        "paper": published_mpjpe(run),
-    }
-
-
-def _by_action(plan: Sweep, result: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's own table, beside the published figures."""
-    scores = result["scores"]
-    horizons = [str(ms) for ms in plan.at_ms] or [list(scores["at_ms"])[-1]]
-    actions = [action for action in plan.actions or scores["actions"] if action in scores["actions"]]
-
-    def row(figures: Mapping[str, Any], names: list[str]) -> list[float | None]:
-        """The mean over `names` at each horizon, where every one of them has a figure."""
-        columns = [[figures.get(name, {}).get("at_ms", {}).get(ms) for name in names] for ms in horizons]
-        return [fmean(column) if column and None not in column else None for column in columns]
-
-    groups = {action: [action] for action in actions} | {f"mean of these {len(actions)}": actions}
-    return {
-        "by_action": bool(plan.actions) or scores["mean_over"] == "actions",
-        "at_ms": list(map(int, horizons)),
-        "rows": {
-            title: {"ours": row(scores["per_action"], names), "published": row(result["published"], names)}
-            for title, names in groups.items()
-        },
-        "zero_velocity": row(scores["zero_velocity"]["per_action"], actions),
-    }
+    log.info("runs to do: %d, which will take about %.2g GB of disk", len(points), needed / GB)

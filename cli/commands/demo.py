@@ -1,4 +1,4 @@
-"""`demo`: the whole path on synthetic downloads."""
+"""The `demo` command: the whole path on synthetic downloads."""
 
 import logging
 from pathlib import Path
@@ -8,10 +8,9 @@ import click
 
 from posecast.cache.status import status
 from posecast.cli import options, text
-from posecast.pipeline.preparation import prepare
 from posecast.recipes.reading import recipe_settings
 
-MODELS: dict[str, dict[str, Any]] = {"skeleton only": {"iaa_layers": None}, "with the image gate": {"iaa": "p1"}}
+RUNS = {"skeleton only": ("plain", None), "with the image gate": ("gated", "p1")}  # the folder, and --iaa
 HORIZONS = ("333", "667", "1000")
 
 
@@ -21,12 +20,14 @@ HORIZONS = ("333", "667", "1000")
 )
 @options.as_json
 def demo(out: Path, as_json: bool) -> None:
-    """Synthetic downloads to shards to trained models to a report, with no licence needed."""
-    from posecast.experiments.reporting.comparison import compare, find_runs
-    from posecast.experiments.reporting.page import write_report
+    """Go from synthetic downloads to trained models and a report.
+
+    It needs no licensed data and no GPU.
+    """
+    from posecast.experiments import report
+    from posecast.pipeline import prepare
     from posecast.pipeline.synthetic.downloads import write_downloads
-    from posecast.train.scoring.scores import evaluate
-    from posecast.train.trainer import train
+    from posecast.train import evaluate, train
 
     def say(step: str) -> None:
         click.secho(f"\n{step}", err=True, bold=True)
@@ -45,15 +46,14 @@ def demo(out: Path, as_json: bool) -> None:
     if problems:
         raise click.ClickException(f"{problems[0]['message']}. Delete {out} and run the demo again.")
     click.echo(text.status(status(manifest)), err=True)
-    scores, settings = {}, recipe_settings("controls-demo", "train", "ntu")
-    for step, (title, changes) in enumerate(MODELS.items(), 3):
+    runs, scores, settings = [], {}, recipe_settings("controls-demo", "train", "ntu")
+    for step, (title, (folder, iaa)) in enumerate(RUNS.items(), 3):
         say(f"{step}. Training a small Traj-GCN, {title}.")
-        run = out / "runs" / ("gated" if "iaa" in changes else "plain")
-        train(cache, "ntu", run, with_features=True, **options.given(settings | changes))
-        scores[title] = evaluate(cache, "ntu", run)
+        own = settings | ({"iaa": iaa} if iaa else {"iaa_layers": None})
+        runs.append(train(cache, "ntu", out / "runs" / folder, with_features=True, **own))
+        scores[title] = evaluate(cache, "ntu", runs[-1])
     say("5. Writing the report.")
-    runs = find_runs([out / "runs/plain", out / "runs/gated"])
-    page = write_report(compare(runs, manifest), out / "report", data="synthetic people")["page"]
+    page = report(runs, out / "report", cache=cache, title="Forecast errors on synthetic people")["page"]
     options.show(scores, as_json, _table)
     say(f"Open {page} for the figures.")
 
@@ -64,7 +64,5 @@ def _table(scores: dict[str, Any]) -> str:
         [title, result["mpjpe"], *(result["at_ms"][ms] for ms in HORIZONS)]
         for title, result in ({"zero velocity": first["zero_velocity"]} | scores).items()
     ]
-    header = ["", "MPJPE", *(f"at {ms} ms" for ms in HORIZONS)]
-    return f"\nSynthetic data: error in mm on {first['windows']} windows of unseen performers\n" + text.table(
-        [header, *rows]
-    )
+    table = text.table([["", "MPJPE", *(f"at {ms} ms" for ms in HORIZONS)], *rows])
+    return f"\nSynthetic data: error in mm on {first['windows']} windows of unseen performers\n{table}"

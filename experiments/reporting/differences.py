@@ -1,14 +1,14 @@
-"""Which variants are set against each other, and what that says of the image."""
+"""Which variants are set against each other, and whether that shows that the image helps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from posecast.train.scoring.significance import paired, units_of
-from posecast.train.settings import TrainSettings
 
-from .comparison import Comparison, Variant
+from .comparison import Comparison
+from .variants import Variant
 
 MIN_SEEDS = 3
 GATE_CONTROLS = {"no-image", "shuffled-images"}
@@ -24,28 +24,28 @@ class Difference:
 
 
 def differences(comparison: Comparison) -> list[Difference]:
-    """Each variant with images against its plain model and controls; any other against the first, or zero velocity."""
+    """Set each variant with images against its controls, any other against the first, and a lone one the baselines."""
     variants, scorer = comparison.variants, comparison.scorer
-    pairs = [(variant, sibling) for variant in variants for sibling in variants if _is_control(sibling, variant)]
-    covered = {id(variant) for pair in pairs for variant in pair}
-    pairs += [(variant, variants[0]) for variant in variants[1:] if id(variant) not in covered]
+    pairs = [(variant, other) for variant in variants for other in variants if _is_control(other, variant)]
+    covered = {variant.name for pair in pairs for variant in pair}
+    pairs += [(variant, variants[0]) for variant in variants[1:] if variant.name not in covered]
     actions = scorer.windows.index["action"][scorer.numbers]
     weights = 1 / np.bincount(actions)[actions] if scorer.windows.scoring.takes else np.ones(len(actions))
-    units = units_of(scorer)[1]
-    return [
-        Difference(ours, theirs, *paired(ours.errors, theirs.errors, units, weights))
-        for ours, theirs in pairs or [(variants[0], comparison.zero_velocity)]
-    ]
+    units, found = units_of(scorer)[1], []
+    for pair in pairs or [(variants[0], baseline) for baseline in comparison.baselines]:
+        ours, theirs = ([scores.by_window for scores in side.scores] for side in pair)
+        found.append(Difference(*pair, *paired(ours, theirs, units, weights)))
+    return found
 
 
-def verdicts(found: Sequence[Difference]) -> dict[str, str]:
-    """For each variant with images that has its controls: "helps", "no gain" or "undecided"."""
+def image_answers(found: Sequence[Difference]) -> dict[str, str]:
+    """Return "helps", "no gain" or "undecided" for each variant with images that has its controls."""
     answers = {}
-    for name in dict.fromkeys(difference.variant.name for difference in found):
-        own = [d for d in found if d.variant.name == name and d.baseline.runs and _is_control(d.baseline, d.variant)]
-        needed = FUSION_CONTROLS if own and own[0].variant.runs[0].settings.fuse_images else GATE_CONTROLS
+    for name, variant in {difference.variant.name: difference.variant for difference in found}.items():
+        own = [d for d in found if d.variant is variant and _is_control(d.baseline, variant)]
+        needed = FUSION_CONTROLS if variant.runs[0].settings.fuse_images else GATE_CONTROLS
         if {d.baseline.runs[0].settings.control for d in own} >= needed:
-            sides = [own[0].variant, *(d.baseline for d in own)]
+            sides = [variant, *(d.baseline for d in own)]
             if not own[0].interval or not all(len(side.runs) >= MIN_SEEDS and side.is_finished for side in sides):
                 answers[name] = "undecided"
             else:
@@ -53,15 +53,14 @@ def verdicts(found: Sequence[Difference]) -> dict[str, str]:
     return answers
 
 
-def _is_control(other: Variant, gated: Variant) -> bool:
-    """Whether `other` is `gated` without its gate or fusion, its image or the right images."""
-
-    def same(settings: TrainSettings, **changes: object) -> TrainSettings:
-        return replace(settings, seed=0, **changes)  # type: ignore[arg-type]
-
-    ours, theirs = gated.runs[0].settings, other.runs[0].settings
-    if not ours.takes_images or ours.control or gated.runs[0].fingerprint != other.runs[0].fingerprint:
+def _is_control(other: Variant, variant: Variant) -> bool:
+    """Return whether `other` is `variant` without its gate or fusion, without its image, or with the wrong images."""
+    if not other.runs:
         return False
-    if theirs.control:
-        return same(ours, control=theirs.control) == same(theirs)
-    return same(ours, iaa=None, fuse_images=False, iaa_layers=theirs.iaa_layers) == same(theirs)
+    ours, theirs = variant.runs[0], other.runs[0]
+    if not ours.config.takes_images or ours.settings.control or ours.fingerprint != theirs.fingerprint:
+        return False
+    changed = {key for key, value in ours.config.flat.items() if theirs.config.flat.get(key) != value} - {"seed"}
+    if theirs.settings.control:
+        return changed == {"control"}
+    return not theirs.config.takes_images and changed <= {"iaa", "iaa_layers", "fuse_images"}

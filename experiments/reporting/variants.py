@@ -1,0 +1,87 @@
+"""Finding the runs to compare and their shards, and grouping the runs over their seeds."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+
+from posecast.cache.manifest import DEFAULT_NAME, Manifest
+from posecast.core.errors import SettingsError
+from posecast.train.run import Run
+from posecast.train.scoring.scores import Scores
+
+Folder = str | os.PathLike[str]
+
+
+@dataclass
+class Variant:
+    """Runs that differ only in their seed, or a baseline, which has no runs."""
+
+    name: str
+    runs: list[Run] = field(default_factory=list)
+    scores: list[Scores] = field(default_factory=list)  # one for each run
+
+    @property
+    def mpjpe(self) -> float:
+        return fmean(scores.summary["mpjpe"] for scores in self.scores)
+
+    @property
+    def is_finished(self) -> bool:
+        return all(run.is_finished for run in self.runs)
+
+    def action_errors(self) -> dict[str, float]:
+        seeds = [scores.summary["per_action"] for scores in self.scores]
+        return {action: fmean(seed[action]["mpjpe"] for seed in seeds) for action in seeds[0]}
+
+
+def find_runs(folders: Folder | Sequence[Folder]) -> list[Run]:
+    """Open runs. A folder that is no run stands for the runs in it, as a sweep's does."""
+    given = [folders] if isinstance(folders, str | os.PathLike) else folders
+    if not given:
+        raise SettingsError("name at least one run")
+    found: dict[Path, Run] = {}
+    for folder in [each for each in given if not Path(each).is_file()] or given:  # RUNS/* also matches table.txt
+        inside = [] if Path(folder, "run.json").exists() else sorted(Path(folder).glob("*/run.json"))
+        runs = [Run.open(file.parent) for file in inside] or [Run.open(folder)]
+        runs.sort(
+            key=lambda run: [str(run.config.flat.get(k) or "") for k in ("model", "iaa", "fuse_images", "control")]
+        )
+        found |= {run.folder.resolve(): run for run in runs}
+    return list(found.values())
+
+
+def find_shards(runs: Sequence[Run], cache: Folder | None, dataset: str | None, name: str | None) -> Manifest:
+    """Open a preparation. What is not given is taken from where the first run was trained."""
+    datasets = sorted({run.dataset for run in runs})
+    if not dataset and len(datasets) > 1:
+        raise SettingsError(f"these runs are of {' and '.join(datasets)}: report them apart, or give --dataset")
+    shards = Path(runs[0].shards) if runs[0].shards else None
+    cache = cache or (shards.parents[1] if shards and shards.exists() else "shards")
+    return Manifest.open(cache, dataset or datasets[0], name or (shards.name if shards else DEFAULT_NAME))
+
+
+def group_seeds(runs: Sequence[Run]) -> list[Variant]:
+    """Pool the runs that differ only in their seed. An unfinished run is never pooled with a finished one."""
+    groups: dict[tuple[object, ...], list[Run]] = {}
+    repeats = Counter[tuple[object, ...]]()  # the same seed twice is no second sample
+    for run in runs:
+        config = replace(run.config, settings=replace(run.settings, seed=0))
+        key = (config.identity, run.fingerprint, run.is_finished, str(run.length_changes))
+        repeats[key, run.settings.seed] += 1
+        groups.setdefault((key, repeats[key, run.settings.seed]), []).append(run)
+    names = [_name(group) + ("" if group[0].is_finished else " (unfinished)") for group in groups.values()]
+    return [
+        Variant(name if names.count(name) == 1 else f"{name} ({group[0].folder})", group)
+        for name, group in zip(names, groups.values(), strict=True)
+    ]
+
+
+def _name(runs: Sequence[Run]) -> str:
+    """Return the folders' name without the seed."""
+    names = [run.folder.absolute().name.encode(errors="replace").decode() for run in runs]
+    pattern = r"[,_ -]?(seed[=_-]?|\bs|(?<=_)s)?{0}$|seed={0}[,_-]" if len(runs) > 1 else r"(,|^)seed={0}$|seed={0},"
+    stems = {re.sub(pattern.format(run.settings.seed), "", name) for run, name in zip(runs, names, strict=True)}
+    return (stems.pop() or runs[0].settings.model) if len(stems) == 1 else f"{names[0]} and {len(runs) - 1} more"

@@ -1,0 +1,96 @@
+"""Tables as text, JSON, CSV and LaTeX. A name that a user chose stays text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any, TypedDict
+
+from tabulate import tabulate
+
+# tabulate's LaTeX format would let a name that starts with [ or * run into the \\ of the row above.
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
+LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"}
+LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+
+
+class Spread(TypedDict):
+    """The mean over seeds, and the sample standard deviation, which one seed does not have."""
+
+    mean: float
+    std: float | None
+
+
+Cell = str | int | float | Spread | None
+
+
+def spread(values: Iterable[float]) -> Spread:
+    values = list(values)
+    return Spread(mean=fmean(values), std=stdev(values) if len(values) > 1 else None)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    text_columns: int = 1  # these come first, and are aligned to the left
+
+    def cells(self) -> list[list[str]]:
+        return [[format_cell(cell) for cell in row] for row in self.rows]
+
+    def records(self) -> list[dict[str, Cell]]:
+        return [dict(zip(self.header, row, strict=True)) for row in self.rows]
+
+    def text(self) -> str:
+        aligned = ["left" if column < self.text_columns else "right" for column in range(len(self.header))]
+        return tabulate(self.cells(), self.header, "plain", disable_numparse=True, colalign=aligned)
+
+    def csv(self) -> str:
+        """Return all digits, with a column of its own for each deviation."""
+        header: list[str] = []
+        for title, cell in zip(self.header, self.rows[0] if self.rows else self.header, strict=True):
+            header += [title, f"{title} sd"] if isinstance(cell, dict) else [title]
+        rows = [
+            [part for cell in row for part in (cell.values() if isinstance(cell, dict) else [cell])]
+            for row in self.rows
+        ]
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_escape_formula, row) for row in (header, *rows))
+        return text.getvalue()
+
+    def latex(self) -> str:
+        """Return a tabular for the booktabs package."""
+        header, *rows = (" & ".join(map(_escape_latex, row)) + r" \\" for row in (self.header, *self.cells()))
+        columns = ("l" * self.text_columns).ljust(len(self.header), "r")
+        body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
+
+
+class Summary(dict[str, Any]):
+    """What a command prints with --json. Printed, or shown in a notebook, it is the command's text."""
+
+    text = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.text)
+
+
+def format_cell(cell: Cell) -> str:
+    if isinstance(cell, dict):
+        return f"{cell['mean']:.2f}" + ("" if cell["std"] is None else f" ± {cell['std']:.2f}")
+    if isinstance(cell, int | float):
+        return f"{cell:,}" if isinstance(cell, int) else f"{cell:.2f}"
+    return cell or ""
+
+
+def _escape_latex(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(LATEX))
+
+
+def _escape_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r\n]", cell) else cell
