@@ -1,6 +1,7 @@
 """A sweep's plan: from a grid of values to the runs that it stands for."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -12,10 +13,11 @@ import msgspec
 
 from posecast.cache.manifest import Manifest
 from posecast.core.errors import SettingsError
+from posecast.core.hashing import fingerprint
 from posecast.core.settings import flag
 from posecast.pipeline.datasets import DATASETS
 from posecast.recipes.reading import recipe_settings, recipe_table
-from posecast.train.configure import accepts, configure
+from posecast.train.configure import MODEL_FLAGS, accepts, configure
 from posecast.train.models import DEFAULT_MODEL, GATED_MODEL, MODELS
 from posecast.train.resuming import started_run
 from posecast.train.scoring.protocols import PROTOCOLS, horizons_ms
@@ -24,6 +26,8 @@ from posecast.train.settings import Config
 from .results import Result, ResultStore
 
 MAX_RUNS = 10_000
+MAX_NAME_BYTES = 200  # file systems allow 255
+OPTION = "options."  # before the name of a model's option, wherever options stand among other settings
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
     def points(self, manifest: Manifest, given: Mapping[str, Any]) -> list[Point]:
         """Return all runs, checked. A `given` setting overrides the recipe's, and narrows the grid to its value."""
         self._check_shards(manifest)
-        runs = self._expand(given)
+        runs = self._expand(flatten_options(given))
         shared = self._kept_defaults(runs)
         configs = [configure(manifest, shared | settings) for _, settings in runs.values()]
         if any(config.settings.with_features for config in configs):  # so that all have the same windows
@@ -92,13 +96,16 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
         chosen = [base | values for values in narrowed]
         used = {key for run in chosen for key in run if _applies(key, run)}
         used |= {key for run in whole for key in run if key not in given and _applies(key, run)}
-        runs = {}
+        runs, owners = {}, dict[str, dict[str, Any]]()
         for values, run in zip(narrowed, chosen, strict=True):
             settings = {
                 key: run[key] for key in run if not _is_off(key, run) and (_applies(key, run) or key not in used)
             }
             own = {key: values[key] for key in values if key in settings}
-            runs[folder_name(own)] = (folder_name({key: own[key] for key in own if key != "seed"}), settings)
+            name, variant = folder_name(own), folder_name({key: own[key] for key in own if key != "seed"})
+            if owners.setdefault(name.casefold(), own) != own:
+                raise SettingsError(f"{owners[name.casefold()]} and {own} would share the folder {name}: rename one")
+            runs[name] = (variant, _nest_options(settings))
         return runs
 
     def _kept_defaults(self, names: Mapping[str, object]) -> dict[str, Any]:
@@ -136,10 +143,10 @@ def read_sweep(
     for value, choices in ((about.dataset, DATASETS), (about.protocol, PROTOCOLS)):
         if value not in choices:
             raise SettingsError(f"[sweep] has {value!r} in place of one of {', '.join(choices)}")
-    axes, shared = (recipe_settings(recipe, name, about.dataset) for name in ("grid", "train"))
+    axes, shared = (flatten_options(recipe_settings(recipe, name, about.dataset)) for name in ("grid", "train"))
     if twice := sorted(axes.keys() & shared.keys()):
         raise SettingsError(f"{recipe}: {twice[0]} stands under both [train] and [grid]; remove one")
-    axes |= grid or {}
+    axes |= flatten_options(grid or {})
     if not axes or not all(isinstance(values, list | tuple | range) and values for values in axes.values()):
         raise SettingsError("the grid needs a list of values for each setting, as in seed = [0, 1, 2]")
     if (runs := prod(map(len, axes.values()))) > MAX_RUNS:
@@ -163,7 +170,35 @@ def horizon_frames(at_ms: Sequence[int], future: int, fps: float) -> list[int]:
 
 
 def folder_name(values: Mapping[str, Any]) -> str:
-    return ",".join(f"{key}={value}" for key, value in values.items()) or "plain"
+    """Return a name such as `model=my_model.Net,hidden=64` that is one safe folder on any system."""
+
+    def safe(value: Any) -> str:
+        return re.sub(r"[^\w.+-]+", "_", str(getattr(value, "__name__", value))).strip("_.")
+
+    if isinstance(model := values.get("model"), str):
+        values = {**values, "model": re.sub(r".*[/\\]", "", model).replace(".py:", ":").replace(":", ".")}
+    name = ",".join(f"{safe(key.removeprefix(OPTION))}={safe(value)}" for key, value in values.items()) or "plain"
+    if len(name.encode()) > MAX_NAME_BYTES:
+        return f"{name.encode()[:MAX_NAME_BYTES].decode(errors='ignore')}-{fingerprint(name)}"
+    return name
+
+
+def flatten_options(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn `{"options": {"hidden": 64}}` into `{"options.hidden": 64}`. An option with a flag gets the flag's name."""
+    if not isinstance(options := settings.get("options", {}), Mapping):
+        raise SettingsError(
+            "options must be a table, as in options.hidden = 128, or in a grid options.hidden = [64, 128]"
+        )
+    options = {name if name in MODEL_FLAGS else f"{OPTION}{name}": value for name, value in options.items()}
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= options if key == "options" else {key: value}
+    return flat
+
+
+def _nest_options(settings: Mapping[str, Any]) -> dict[str, Any]:
+    options = {key.removeprefix(OPTION): value for key, value in settings.items() if key.startswith(OPTION)}
+    return {key: value for key, value in settings.items() if not key.startswith(OPTION)} | {"options": options}
 
 
 def _combinations(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
@@ -182,4 +217,4 @@ def _applies(key: str, run: Mapping[str, Any]) -> bool:
         return is_gated
     if key == "control":
         return is_gated or (bool(run.get("fuse_images")) and accepts(model, "fuse_images"))
-    return accepts(model, key)
+    return accepts(model, key.removeprefix(OPTION))

@@ -20,7 +20,8 @@ def summarise_sweep(plan: Sweep, manifest: Manifest, points: Sequence[Point]) ->
     scored = [(point, result) for point in points if (result := point.result())]
     missing = find_missing(manifest, any(point.with_features for point in points))
     notes = [str(missing)] if missing else []
-    notes += dict.fromkeys(note for _, result in scored for note in result.scores.get("notes", []))
+    for scores in {point.variant: result.scores for point, result in scored}.values():  # once for all seeds
+        notes += scores.get("notes", [])
     runs = [
         {"name": point.folder.name, "variant": point.variant, **msgspec.to_builtins(result), **_by_action(plan, result)}
         for point, result in scored

@@ -18,7 +18,7 @@ from posecast.train.configure import parameter_count
 from posecast.train.resuming import differences, is_past, started_run
 from posecast.train.runtime.memory import GB
 
-from .grid import Point, folder_name, read_sweep
+from .grid import Point, flatten_options, folder_name, read_sweep
 from .published import describe_run
 from .summary import summarise_sweep
 from .tables import Summary
@@ -56,8 +56,9 @@ def sweep(
     """Train and score each point of a grid, and return the JSON of `posecast sweep`. Print it for the table.
 
     `recipe` is a TOML file or a built-in name. Without one, give `dataset` and a `grid` such as
-    `{"model": ["simlpe", "traj-gcn"], "seed": [0, 1, 2]}`. `settings` are those of `train`: they override the recipe's,
-    and narrow the grid. The runs go into `out`, by default `runs/RECIPE`, and the same call resumes them.
+    `{"model": [Net, "simlpe"], "options": {"hidden": [64, 128]}, "seed": [0, 1, 2]}`. `settings` are those of `train`:
+    they override the recipe's, and narrow the grid. An option applies to the models that have it.
+    The runs go into `out`, by default `runs/RECIPE`, and the same call resumes them.
 
     `raw` prepares these downloads first, the recipe's way. `part="I/N"` does one share of the runs, and `table` none.
     `minutes` limits each run. `discard_weights` keeps only the scores of finished runs. A run that fails does not stop
@@ -69,7 +70,7 @@ def sweep(
     if raw:
         prepare(cache, plan.dataset, raw, name=name, device=device, **plan.preparation)
     manifest = Manifest.open(cache, plan.dataset, name)
-    given = {key: value for key, value in settings.items() if value is not None}
+    given = flatten_options({key: value for key, value in settings.items() if value is not None})
     points = plan.points(manifest, given)
     if table:
         return summarise_sweep(plan, manifest, points)

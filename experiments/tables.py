@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from tabulate import tabulate
 
@@ -36,9 +36,19 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     text_columns: int = 1  # these come first, and are aligned to the left
+    best_in: Literal["column", "row"] | None = None  # where errors compete, the lowest of which is set in bold
 
     def cells(self) -> list[list[str]]:
         return [[format_cell(cell) for cell in row] for row in self.rows]
+
+    def best(self) -> set[tuple[int, int]]:
+        """Return the row and column of each lowest error. Errors that print the same are equal."""
+        rivals: dict[int, dict[tuple[int, int], float]] = {}
+        for row, cells in enumerate(self.rows if self.best_in else ()):
+            for column, cell in enumerate(cells):
+                if isinstance(error := cell["mean"] if isinstance(cell, dict) else cell, float):
+                    rivals.setdefault(row if self.best_in == "row" else column, {})[row, column] = round(error, 2)
+        return {place for errors in rivals.values() for place in errors if errors[place] == min(errors.values())}
 
     def records(self) -> list[dict[str, Cell]]:
         return [dict(zip(self.header, row, strict=True)) for row in self.rows]
@@ -62,7 +72,10 @@ class Table:
 
     def latex(self) -> str:
         """Return a tabular for the booktabs package."""
-        header, *rows = (" & ".join(map(_escape_latex, row)) + r" \\" for row in (self.header, *self.cells()))
+        cells = [list(map(_escape_latex, row)) for row in self.cells()]
+        for row, column in self.best():
+            cells[row][column] = rf"\textbf{{{cells[row][column]}}}"
+        header, *rows = (" & ".join(row) + r" \\" for row in (map(_escape_latex, self.header), *cells))
         columns = ("l" * self.text_columns).ljust(len(self.header), "r")
         body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
         return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])

@@ -26,12 +26,21 @@ from .train import device
 @click.option("--protocol", type=click.Choice(PROTOCOLS), help="Which windows; p8 and p256 are h36m's.  [default: all]")
 @click.option("--pair", nargs=2, metavar="MODEL MODEL", help="Two names in the table, to compare for each action.")
 @click.option("--title", help="The page's heading.")
+@click.option("--label", "labels", multiple=True, metavar="MODEL=LABEL", help="Rename a model. May be repeated.")
+@click.option("--at-ms", type=int, multiple=True, help="A horizon of the tables and the poses. May be repeated.")
+@click.option("--single-column", is_flag=True, help="Make the figures as wide as one column of a paper.")
+@click.option("--clip", help="The clip of the strip of poses.  [default: one with much movement]")
+@click.option("--frame", type=int, help="The last observed frame of that clip.")
 @options.combine(device, options.as_json)
-def report(as_json: bool, split: tuple[str, ...], **flags: Any) -> None:
+def report(as_json: bool, split: tuple[str, ...], labels: tuple[str, ...], **flags: Any) -> None:
     """Compare runs on one HTML page, with figures and tables as files.
 
-    A sweep's folder stands for its runs, and runs that differ only in their seed are pooled.
+    A sweep's folder stands for its runs, and runs that differ only in their seed are pooled. RUN may be
+    `pretrained`.
     """
     from posecast.experiments import report
 
-    options.show(report(split=split or "test", **options.given(flags)), as_json, str)
+    if not all("=" in label for label in labels):
+        raise click.UsageError("--label takes MODEL=LABEL, as in --label runs/mine=Ours")
+    renamed = {name: label for name, _, label in (each.rpartition("=") for each in labels)}  # a sweep's names hold "="
+    options.show(report(split=split or "test", labels=renamed, **options.given(flags)), as_json, str)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from posecast.train.run import Run
-from posecast.train.scoring.scores import Scorer
+from posecast.train.scoring.scorer import Scorer
+from posecast.train.settings import TrainSettings
 
 from .variants import Variant
 
@@ -13,6 +14,10 @@ log = logging.getLogger(__name__)
 
 # What, besides the model, can make one run better than another.
 CONDITIONS: dict[str, Callable[[Run], str]] = {
+    "history": lambda run: f"{run.observed} frames",
+    "augmentation": lambda run: "+".join(sorted(run.settings.augmentations)) or "none",
+    "budget": lambda run: _budget(run.settings),
+    "starting weights": lambda run: run.settings.init or "random",
     "training windows": lambda run: run.fingerprint[:8],
 }
 
@@ -28,11 +33,10 @@ class Comparison:
         return [*self.variants, *self.baselines]
 
 
-def compare(variants: list[Variant], scorer: Scorer) -> Comparison:
-    for variant in variants:
+def compare(scorer: Scorer, variants: list[Variant], baselines: list[Variant]) -> Comparison:
+    for variant in (*variants, *baselines):
         log.info("scoring %s", variant.name)
-        variant.scores = [scorer.score(run) for run in variant.runs]
-    baselines = [Variant("zero velocity", scores=[scorer.score("zero-velocity")])]
+        variant.scores = [scorer.score(run) for run in variant.runs] or [scorer.score(variant.baseline)]
     return Comparison(scorer, variants, baselines)
 
 
@@ -50,9 +54,14 @@ def caveats(comparison: Comparison, weightless: Sequence[Run]) -> list[str]:
         if len(names) > 1:
             groups = "; ".join(f"{value} for {' and '.join(group)}" for value, group in names.items())
             found.append(f"These runs differ in {condition}: {groups}.")
-    found += dict.fromkeys(f"{variant.name}: {note}" for variant in variants for note in variant.runs[0].notes)
+    found += [note for variant in variants for note in variant.runs[0].notes]
     if weightless:
         found.append(f"Left out for having no weights: {', '.join(str(run.folder) for run in weightless)}.")
     if unfinished := [run.folder.name for variant in variants for run in variant.runs if not run.is_finished]:
         found.append(f"Not trained to the end of their settings: {', '.join(unfinished)}.")
     return found
+
+
+def _budget(settings: TrainSettings) -> str:
+    steps = f" or {settings.steps:,} steps of {settings.batch_size} windows" if settings.steps else ""
+    return f"{settings.epochs} epochs{steps}" if settings.epochs > 1 else f"1 epoch{steps}"

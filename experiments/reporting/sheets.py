@@ -1,6 +1,7 @@
 """The report's tables."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from posecast.cache.manifest import SPLITS, Manifest
 from posecast.cache.status import status
@@ -12,6 +13,7 @@ from .comparison import CONDITIONS, Comparison
 from .differences import Difference
 
 USUAL_MS = (80, 160, 320, 400, 560, 1000)
+TITLES = {None: "MPJPE (mm)", "root": "root trajectory (mm)", "pose": "root-relative pose (mm)"}
 
 
 def usual_horizons(horizons: Sequence[int]) -> list[int]:
@@ -21,13 +23,16 @@ def usual_horizons(horizons: Sequence[int]) -> list[int]:
     return list(dict.fromkeys(horizons[max(len(horizons) * sixths // 6 - 1, 0)] for sixths in (1, 2, 4, 6)))
 
 
-def errors(comparison: Comparison, at_ms: Sequence[int]) -> Table:
+def errors(comparison: Comparison, at_ms: Sequence[int], part: str | None = None) -> Table:
+    """Tabulate the whole error, or its `part` "root" or "pose". A skeleton without a root has no rows for those."""
     rows: list[list[Cell]] = []
     for variant in comparison.rows:
-        seeds = [scores.summary for scores in variant.scores]
+        seeds = [scores.summary[part] if part else scores.summary for scores in variant.scores]
+        if not all(seeds):
+            break
         at_frames = [spread(seed["at_ms"][str(ms)] for seed in seeds) for ms in at_ms]
         rows.append([variant.name, len(variant.runs) or None, spread(seed["mpjpe"] for seed in seeds), *at_frames])
-    return Table(["model", "seeds", "MPJPE (mm)", *(f"{ms} ms" for ms in at_ms)], rows)
+    return Table(["model", "seeds", TITLES[part], *(f"{ms} ms" for ms in at_ms)], rows, best_in="column")
 
 
 def differences(found: Sequence[Difference]) -> Table:
@@ -47,7 +52,16 @@ def actions(comparison: Comparison) -> Table:
     columns = {variant.name: variant.action_errors() for variant in comparison.rows}
     counted = comparison.rows[0].scores[0].summary["per_action"]
     rows = [[name, own["windows"], *(column[name] for column in columns.values())] for name, own in counted.items()]
-    return Table(["action", "windows", *columns], rows)
+    return Table(["action", "windows", *columns], rows, best_in="row")
+
+
+def joints(comparison: Comparison) -> Table:
+    columns = {variant.name: [scores.summary["per_joint"] for scores in variant.scores] for variant in comparison.rows}
+    rows: list[list[Cell]] = [
+        [joint, *(fmean(seed[joint] for seed in seeds) for seeds in columns.values())]
+        for joint in comparison.scorer.windows.skeleton.joints
+    ]
+    return Table(["joint", *columns], rows, best_in="row")
 
 
 def runs(comparison: Comparison) -> Table:

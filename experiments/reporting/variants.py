@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
@@ -11,18 +11,24 @@ from statistics import fmean
 from posecast.cache.manifest import DEFAULT_NAME, Manifest
 from posecast.core.errors import SettingsError
 from posecast.train.run import Run
-from posecast.train.scoring.scores import Scores
+from posecast.train.scoring.scorer import Scores
 
 Folder = str | os.PathLike[str]
 
 
-@dataclass
+@dataclass(eq=False)
 class Variant:
     """Runs that differ only in their seed, or a baseline, which has no runs."""
 
     name: str
     runs: list[Run] = field(default_factory=list)
     scores: list[Scores] = field(default_factory=list)  # one for each run
+    baseline: str = ""  # its name for `evaluate --model`
+
+    @property
+    def forecaster(self) -> Run | str:
+        """The first seed's run, or the baseline's name."""
+        return self.runs[0] if self.runs else self.baseline
 
     @property
     def mpjpe(self) -> float:
@@ -35,6 +41,10 @@ class Variant:
     def action_errors(self) -> dict[str, float]:
         seeds = [scores.summary["per_action"] for scores in self.scores]
         return {action: fmean(seed[action]["mpjpe"] for seed in seeds) for action in seeds[0]}
+
+
+def baseline(name: str) -> Variant:
+    return Variant(name.replace("-", " "), baseline=name)
 
 
 def find_runs(folders: Folder | Sequence[Folder]) -> list[Run]:
@@ -55,10 +65,13 @@ def find_runs(folders: Folder | Sequence[Folder]) -> list[Run]:
 
 def find_shards(runs: Sequence[Run], cache: Folder | None, dataset: str | None, name: str | None) -> Manifest:
     """Open a preparation. What is not given is taken from where the first run was trained."""
-    datasets = sorted({run.dataset for run in runs})
+    trained = [run for run in runs if run.reference != "pretrained"]
+    datasets = sorted({run.dataset for run in trained})
+    if not dataset and not datasets:
+        raise SettingsError("the pretrained run has no shards of its own: give --dataset")
     if not dataset and len(datasets) > 1:
         raise SettingsError(f"these runs are of {' and '.join(datasets)}: report them apart, or give --dataset")
-    shards = Path(runs[0].shards) if runs[0].shards else None
+    shards = Path(trained[0].shards) if trained and trained[0].shards else None
     cache = cache or (shards.parents[1] if shards and shards.exists() else "shards")
     return Manifest.open(cache, dataset or datasets[0], name or (shards.name if shards else DEFAULT_NAME))
 
@@ -77,6 +90,24 @@ def group_seeds(runs: Sequence[Run]) -> list[Variant]:
         Variant(name if names.count(name) == 1 else f"{name} ({group[0].folder})", group)
         for name, group in zip(names, groups.values(), strict=True)
     ]
+
+
+def find_variant(variants: Sequence[Variant], name: str, flag: str) -> Variant:
+    """Return the variant that has this name in the tables, or a run in this folder."""
+    for variant in variants:
+        if variant.name == name:
+            return variant
+    for variant in variants:
+        if name == variant.baseline or any(run.folder.resolve() == Path(name).resolve() for run in variant.runs):
+            return variant
+    raise SettingsError(f"{flag} names no model {name!r}; there are: {'; '.join(each.name for each in variants)}")
+
+
+def relabel(variants: Sequence[Variant], labels: Mapping[str, str]) -> None:
+    for variant, label in [(find_variant(variants, os.fspath(name), "--label"), labels[name]) for name in labels]:
+        variant.name = label
+    if twice := [name for name, count in Counter(variant.name for variant in variants).items() if count > 1]:
+        raise SettingsError(f"--label gives two models the name {twice[0]!r}")
 
 
 def _name(runs: Sequence[Run]) -> str:
