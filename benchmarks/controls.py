@@ -1,13 +1,11 @@
 """The gate and the fusion on the demo's people, and on the same people with a chair that tells nothing."""
 
-import subprocess
 from pathlib import Path
 
 import click
-from measure import POSECAST
 
-from posecast.cli.slurm.arrays import as_flags
-from posecast.pipeline.synthetic.downloads import write_downloads
+from posecast.experiments import report, sweep
+from posecast.pipeline.synthetic import write_downloads
 
 
 @click.command()
@@ -15,11 +13,10 @@ from posecast.pipeline.synthetic.downloads import write_downloads
 def main(out: Path) -> None:
     for name, telling in {"telling": True, "idle": False}.items():
         folder = out / name
-        write_downloads(folder / "downloads", telling)
+        write_downloads(folder / "downloads", telling=telling)
         for recipe in ("controls-demo", "fusion-demo"):
-            places = as_flags({"raw": folder / "downloads", "cache": folder, "out": folder / recipe})
-            subprocess.run([*POSECAST, "sweep", recipe, *places], check=True, stderr=subprocess.DEVNULL)
-            subprocess.run([*POSECAST, "report", folder / recipe, "--out", folder / f"{recipe}-report"], check=True)
+            sweep(recipe, raw=[folder / "downloads"], cache=folder, out=folder / recipe)
+            click.echo(report(folder / recipe, folder / f"{recipe}-report"))
 
 
 if __name__ == "__main__":
