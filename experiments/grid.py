@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -16,6 +16,7 @@ from posecast.core.errors import SettingsError
 from posecast.core.hashing import fingerprint
 from posecast.core.settings import flag
 from posecast.pipeline.datasets import DATASETS
+from posecast.pipeline.preparation import SETTINGS
 from posecast.recipes.reading import recipe_settings, recipe_table
 from posecast.train.configure import MODEL_FLAGS, accepts, configure
 from posecast.train.models import DEFAULT_MODEL, GATED_MODEL, MODELS
@@ -114,12 +115,11 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
         return {"model": started.settings.model} if started and started.settings.model in MODELS else {}
 
     def _check_shards(self, manifest: Manifest) -> None:
+        known = [item.name for kind in SETTINGS for item in fields(kind)]
         for key, wanted in self.preparation.items():
-            if key not in manifest.settings:
-                raise SettingsError(
-                    f"{self.recipe}: [prepare] has no {key!r}; there are: {', '.join(manifest.settings)}"
-                )
-            if manifest.settings[key] not in (wanted, str(Path(str(wanted)).expanduser().resolve())):
+            if key not in known:
+                raise SettingsError(f"{self.recipe}: [prepare] has no {key!r}; there are: {', '.join(known)}")
+            if manifest.settings.get(key, wanted) not in (wanted, str(Path(str(wanted)).expanduser().resolve())):
                 raise SettingsError(
                     f"{manifest.folder} was prepared with {flag(key)} {manifest.settings[key]}, and the recipe needs "
                     f"{wanted}. Add --raw DOWNLOADS to prepare it the recipe's way, and --name OTHER to keep both."

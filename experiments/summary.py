@@ -19,16 +19,21 @@ def summarise_sweep(plan: Sweep, manifest: Manifest, points: Sequence[Point]) ->
     """Return the JSON and the text of `posecast sweep`, from the runs that have a score."""
     scored = [(point, result) for point in points if (result := point.result())]
     missing = find_missing(manifest, any(point.with_features for point in points))
-    notes = [str(missing)] if missing else []
+    notes = [f"The preparation is incomplete: {missing}"] if missing else []
     for scores in {point.variant: result.scores for point, result in scored}.values():  # once for all seeds
-        notes += scores.get("notes", [])
+        notes += [note for note in scores.get("notes", []) if note not in notes]
     runs = [
         {"name": point.folder.name, "variant": point.variant, **msgspec.to_builtins(result), **_by_action(plan, result)}
         for point, result in scored
     ]
     rows = _over_seeds(scored, plan.at_ms)
     summary = Summary(
-        dataset=plan.dataset, planned=len(points), table=rows, runs=runs, missing=asdict(missing), notes=notes
+        dataset=plan.dataset,
+        planned=len(points),
+        table=rows,
+        runs=runs,
+        missing=asdict(missing) if missing else None,
+        notes=notes,
     )
     blocks = [_run_text(run) for run in runs if run["by_action"]]
     if blocks:

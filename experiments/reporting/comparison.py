@@ -44,7 +44,7 @@ def caveats(comparison: Comparison, weightless: Sequence[Run]) -> list[str]:
     """Return a sentence for each thing that was left out, and for each condition in which the runs differ."""
     scorer, variants, found = comparison.scorer, comparison.variants, []
     if scorer.windows.missing:
-        found.append(f"Of the scored shards, {scorer.windows.missing}")
+        found.append(f"The preparation is incomplete: {scorer.windows.missing}")
     if scorer.left_out:
         found.append(f"Clips left out for all models because a run learned from them: {len(scorer.left_out):,}.")
     for condition, describe in CONDITIONS.items():

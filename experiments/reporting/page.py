@@ -102,7 +102,7 @@ def report(
         protocol=protocol,
         windows=len(scorer.numbers),
         fingerprint=windows.fingerprint,
-        missing=asdict(windows.missing),
+        missing=asdict(windows.missing) if windows.missing else None,
         left_out=list(scorer.left_out),
         resampled={"unit": unit, "count": int(units.max()) + 1},
         warnings=caveats(comparison, [run for run in found if not run.has_weights]),

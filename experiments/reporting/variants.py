@@ -11,7 +11,7 @@ from statistics import fmean
 from posecast.cache.manifest import DEFAULT_NAME, Manifest
 from posecast.core.errors import SettingsError
 from posecast.train.run import Run
-from posecast.train.scoring.scorer import Scores
+from posecast.train.scoring.scores import Scores
 
 Folder = str | os.PathLike[str]
 
