@@ -19,7 +19,7 @@ def scope(result: dict[str, Any]) -> str:
 
 def evaluated(result: dict[str, Any], tables: bool = False) -> str:
     """Return the headline of `evaluate`, and with `tables` the errors for every horizon, joint and action."""
-    columns = {result["model"]: result, "without image": result.get("without_image")}
+    columns: dict[str, Any] = {result["model"]: result, "without image": result.get("without_image")}
     columns |= {"zero-velocity": result["zero_velocity"], "constant-velocity": result["constant_velocity"]}
     columns = {name: scores for name, scores in columns.items() if scores}
     horizons = list(result["at_ms"])

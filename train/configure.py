@@ -75,7 +75,7 @@ def accepts(model: Any, key: str) -> bool:
 
 def parameter_count(manifest: Manifest, config: Config, image_size: int = 0) -> int:
     """Return the size of the model that `config` would train on this preparation."""
-    window = {"observed": config.settings.observed, "future": config.settings.future}
+    window: dict[str, Any] = {"observed": config.settings.observed, "future": config.settings.future}
     data = DataSpec(
         skeleton=manifest.skeleton, fps=manifest.fps, image_size=image_size if config.takes_images else 0, **window
     )

@@ -34,8 +34,9 @@ class Network(nn.Module):
             image_size=run.image_size if for_training or run.uses_images else 0,
         )
         self.model = (kind or model_class(run.settings.model)).build(data, run.options)
-        rotates = run.up and run.weights_up and run.up != run.weights_up
-        matrix = torch.tensor(rotation(run.up, run.weights_up)).float() if rotates else None
+        matrix = None
+        if run.up and run.weights_up and run.up != run.weights_up:
+            matrix = torch.tensor(rotation(run.up, run.weights_up)).float()
         self.register_buffer("rotation", matrix, persistent=False)
 
     def forward(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:

@@ -43,11 +43,12 @@ def check_own_model(run: Run, model: type[Model], training: Windows) -> dict[str
             graph = export_network(network.eval(), run, optimize=False)  # optimising would fold the weights away
             _compare(graph, network, run, poses[:, : run.observed], image)
     except Exception as error:  # the exporter, onnxruntime and the user's code raise anything
-        while error.__cause__:
-            error = error.__cause__
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
         raise SettingsError(
             f"{model.name} cannot be exported to ONNX, which scoring and forecasting need: "
-            f"{str(error).strip().partition(chr(10))[0]}. Its forward must use torch operations alone, for any batch "
+            f"{(str(cause).strip() or repr(cause)).splitlines()[0]}. Its forward must use torch operations alone, for any batch "
             "size (x.shape[0], not len(x)), with no branch on a tensor's values"
         ) from error
     return {ARCHITECTURE: graph}

@@ -37,13 +37,14 @@ def resumed_config(run: Run, given: Mapping[str, Any], options: Mapping[str, Any
     """Return the run's own `Config` with the length in `given`. Any other change is refused."""
     if run.is_own_model and "model" not in given:
         raise SettingsError(f"{run} is of your own model: give --model {run.settings.model} again to resume it")
-    model, given = model_class(given.get("model", run.settings.model)), dict(given)
+    model = model_class(given.get("model", run.settings.model))
+    given = {**given, "model": model.name}
     init_weights, init = run.init_weights, os.fspath(given.pop("init", run.settings.init or "none"))
     if init != (run.settings.init or "none"):
         init_weights = None if init == "none" else Run.open(init).weights_id
     wanted = replace(
         run.config,
-        settings=replace(run.settings, **given | {"model": model.name}),
+        settings=replace(run.settings, **given),
         options=run.options | json.loads(json.dumps(options, default=repr)),
         model_code=model.code_hash,
         init_weights=init_weights,

@@ -102,6 +102,11 @@ class Model(nn.Module):
         """Choose the fastest way to compute on `device` for passes over that many windows, and name it."""
         return "float32"
 
+    def optimiser(self, settings: TrainSettings, capturable: bool) -> torch.optim.Optimizer:
+        """Return its optimiser, whose state must be tensors. The trainer sets each group's "lr" before every step."""
+        groups = self.parameter_groups()
+        return torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True, capturable=capturable)
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Return Adam's groups. By default, --weight-decay is an L2 penalty on every weight."""
         return [{"params": list(self.parameters())}]

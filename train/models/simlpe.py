@@ -46,7 +46,7 @@ class SiMLPe(Model):
 
     @classmethod
     def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
-        published = {"batch_size": 256, "steps": 40_000, "learning_rate": 3e-4, "weight_decay": 1e-4}
+        published: dict[str, Any] = {"batch_size": 256, "steps": 40_000, "learning_rate": 3e-4, "weight_decay": 1e-4}
         published |= {"observed": 50, "future": STEP, "schedule": "drop", "keep": "last"}
         return published if traits.published_recipes else {}
 

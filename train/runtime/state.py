@@ -45,9 +45,7 @@ class TrainingState:
         if group.size > 1:
             self._replica = nn.parallel.DistributedDataParallel(self.network, find_unused_parameters=run.is_own_model)
         is_graphed = group.device.type == "cuda" and group.size == 1 and not run.is_own_model
-        self.optimiser = torch.optim.Adam(
-            self.network.model.parameter_groups(), weight_decay=settings.weight_decay, fused=True, capturable=is_graphed
-        )
+        self.optimiser = self.network.model.optimiser(settings, capturable=is_graphed)
         self._graphed = GraphedStep(self._descend, self.optimiser, settings.batch_size) if is_graphed else None
         log.info("computing in %s", self.how)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from posecast.cache import Windows
+from posecast.core.arrays import Arrays
 from posecast.train.run import Run
 from posecast.train.runtime.distributed import ProcessGroup
 from posecast.train.storage.provenance import seen_by
@@ -40,7 +41,7 @@ def calibrate(run: Run, validation: Scorer) -> None:
         frames = run.observed + run.future
         log.warning("this run gets no radius: that takes %d validation clips of %d frames", MIN_SAMPLES, frames)
         return
-    arrays = {}
+    arrays: Arrays = {}
     for kind, applies in {"image": run.uses_images, "pose": not run.needs_images}.items():
         if applies:
             radius = Radius.fit(scorer.forecasts(run, images=kind == "image"))

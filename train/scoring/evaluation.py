@@ -56,7 +56,12 @@ def evaluate(
     weights = [] if not trained else trained.kept_epochs() if last_epochs else [trained.weights_path]
     if last_epochs and not weights:
         raise SettingsError("--last-epochs needs a run that has finished an epoch with --keep-epochs")
-    window = {"observed": observed, "future": future, "with_features": with_features, "partial": partial}
+    window: dict[str, Any] = {
+        "observed": observed,
+        "future": future,
+        "with_features": with_features,
+        "partial": partial,
+    }
     runs = [trained] if trained else []
     with open_scorer(
         manifest, runs, split=split, protocol=protocol, device=device, precision=precision, **window

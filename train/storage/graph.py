@@ -52,7 +52,7 @@ def onnx_graph(run: Run) -> tuple[bytes, Path]:
 
 def own_graph(run: Run, weights: Path) -> bytes:
     """Return the graph of a user's own model with the weights in this file."""
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
         return with_weights((run / ARCHITECTURE).read_bytes(), read_tensors(weights))

@@ -38,7 +38,7 @@ class Norm(nn.BatchNorm1d):
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.compiler.is_exporting():  # a scale and a shift run faster than ONNX's batch norm between two reshapes
-            assert self.running_var is not None
+            assert self.running_mean is not None and self.running_var is not None
             scale = self.weight / (self.running_var + self.eps).sqrt()
             return input * scale.view(input.shape[1:]) + (self.bias - self.running_mean * scale).view(input.shape[1:])
         return super().forward(input.flatten(1)).view(input.shape)
