@@ -2,28 +2,29 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from posecast.cache.manifest import Manifest
+from posecast.cache.missing import find_missing
 from posecast.cli import options
 from posecast.cli.slurm import client
-from posecast.cli.slurm.arrays import as_flags, one_device, stage_arrays, where
-from posecast.cli.slurm.script import Array
+from posecast.cli.slurm.script import Workload
 from posecast.cli.slurm.site import read_site
-from posecast.cli.slurm.submission import submit as submit_arrays
+from posecast.cli.slurm.submission import submit as submit_workloads
+from posecast.cli.slurm.workloads import as_flags, one_device, stage_workloads, where
 from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError
 from posecast.core.hashing import fingerprint
 from posecast.pipeline import preparation
 from posecast.pipeline.stages.table import STAGES
 from posecast.recipes.reading import built_in_recipes, recipe_settings
-from posecast.train.progress import is_finished
+from posecast.train.run import is_finished
 
 from . import train as training
-from .sweep import read_sweep, sweep_options
+from .sweep import sweep_options
 
 log = logging.getLogger(__name__)
 
@@ -44,21 +45,23 @@ def submit() -> None:
 
 
 class Submission:
-    """Stores sources and the preparation's `settings` for the jobs. Takes its own flags out of `flags`."""
+    """Stores sources and the preparation's `settings` for the jobs. It takes its own flags out of `flags`."""
 
     def __init__(self, dataset: str, flags: dict[str, Any], settings: Mapping[str, Any]) -> None:
         cache, name, raw, site, self.dry_run, self.as_json = map(flags.pop, OWN_FLAGS)
         self.site = read_site(site)
         if not self.dry_run:
             client.require("sbatch")
-        settle = preparation.plan if self.dry_run else preparation.register
-        self.manifest, self.stages = settle(cache, dataset, raw, name, settings, Machine())
+        store = preparation.plan if self.dry_run else preparation.register
+        self.manifest, self.stages = store(cache, dataset, raw, name, settings, Machine())
 
-    def send(self, stages: Sequence[str], *last: Array) -> None:
-        arrays = stage_arrays(self.manifest, self.stages, stages, self.site)
-        if arrays[-1].missing and not self.dry_run:
-            _fetch_weights(self.manifest, arrays[-1].stages)
-        jobs = submit_arrays(self.manifest, [*arrays, *last], self.dry_run)
+    def send(self, stages: Sequence[str], *last: Workload) -> None:
+        skeletons, images = stage_workloads(self.manifest, self.stages, stages, self.site)
+        if missing := replace(find_missing(self.manifest, "features" in stages), unfinished=0):
+            log.warning("%s", missing)
+        if images.missing and not self.dry_run:
+            _fetch_weights(self.manifest.settings, images)
+        jobs = submit_workloads(self.manifest, [skeletons, images, *last], self.dry_run)
         if not jobs:
             click.echo("nothing to submit", err=True)
         elif not self.dry_run:
@@ -67,19 +70,24 @@ class Submission:
             options.show({"jobs": jobs}, self.as_json, lambda _: "\n".join(job["script"] for job in jobs))
 
 
-def _fetch_weights(manifest: Manifest, stages: Sequence[str]) -> None:
-    """Here, since compute nodes are often offline."""
-    from posecast.pipeline.vision import network, weights
+def _fetch_weights(settings: Mapping[str, Any], images: Workload) -> None:
+    """Fetch them on the login node, since compute nodes are often offline."""
+    from posecast.pipeline.fetching import fetch_backbone
+    from posecast.pipeline.vision import weights
 
-    if "features" in stages and not weights.has_encoder(manifest.settings):
-        network.load_encoder(manifest.settings, Machine(device="cpu"))
-    if "crop" in stages:  # it is among the image stages only if it may use the detector
+    if "features" in images.stages and (images.resources.gpus or not weights.has_encoder(settings)):
+        fetch_backbone(settings)
+    if "crop" in images.stages:  # it is among them only if it may use the detector
         try:
-            weights.detector_file(manifest.settings)
+            weights.detector_file(settings)
         except PosecastError as error:
-            if manifest.settings["crop_source"] == "detector":
+            if settings["crop_source"] == "detector":
                 raise
             log.warning("%s Only clips without a 2D skeleton need it.", error)
+
+
+def _run_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in given.items() if key not in training.MACHINE}
 
 
 def _stage_command(stage: str | None, about: str, kinds: Sequence[Any]) -> None:
@@ -101,42 +109,43 @@ for _stage, _kind in STAGES.items():
 @submit.command(epilog="Example: posecast submit train ntu --raw downloads --iaa p1 --out runs/gated")
 @options.combine(options.preparation, options.raw, training.run_options, cluster)
 def train(dataset: str, out: Path, recipe: str | None, **flags: Any) -> None:
-    """One run, on all the GPUs and nodes that the site file gives it. With --raw, a recipe's [prepare] applies."""
-    from posecast.train.trainer import settings_for, started_run
+    """Submit one run, on the GPUs and nodes that the site file gives it. With --raw, a recipe's [prepare] applies."""
+    from posecast.train.configure import configure, recipe_keywords
+    from posecast.train.resuming import started_run
 
     job = Submission(dataset, flags, recipe_settings(recipe if flags["raw"] else None, "prepare", dataset))
-    given = recipe_settings(recipe, "train", dataset) | options.given(flags)
-    settings = settings_for(
-        started_run(out), job.manifest, {key: given[key] for key in given if key not in training.MACHINE}
-    )
-    run = Array(
+    given = options.given(flags)
+    settings = recipe_keywords(recipe, dataset, _run_settings(given))
+    config = configure(job.manifest, settings, started_run(out))
+    run = Workload(
         kind="train",
         resources=job.site["train"],
-        commands=[["train", dataset, *where(job.manifest), *as_flags({"out": out} | given)]],
+        commands=[["train", dataset, *where(job.manifest), *as_flags({"out": out} | given | settings)]],
         items=[folder := str(out.resolve())],
-        missing=frozenset([] if is_finished(out, settings) else [folder]),
+        missing=frozenset([] if is_finished(out, config.settings) else [folder]),
         keys=[folder],
     )
-    job.send(job.manifest.window_stages(settings.with_features), run)
+    job.send(job.manifest.window_stages(config.settings.with_features), run)
 
 
 @submit.command(epilog="Example: posecast submit sweep paper-ntu --raw downloads")
 @options.combine(sweep_options, cluster)
 def sweep(recipe: str, dataset: str | None, out: Path | None, discard_weights: bool, **flags: Any) -> None:
-    """A grid as an array, each run on one GPU. The task that ends last leaves the whole table in OUT/table.txt."""
-    plan, out = read_sweep(recipe, dataset, out)
-    job = Submission(plan.dataset, flags, recipe_settings(recipe if flags["raw"] else None, "prepare", plan.dataset))
+    """Submit a grid, each run on one GPU. The task that ends last leaves the whole table in OUT/table.txt."""
+    from posecast.experiments.grid import read_sweep
+
+    plan = read_sweep(recipe, dataset, out)
+    job = Submission(plan.dataset, flags, plan.preparation if flags["raw"] else {})
     given = options.given(flags)
-    points = plan.points(job.manifest, out, {key: given[key] for key in given if key not in training.MACHINE})
-    folders = [str(point.folder.resolve()) for point in points]
-    words = [str(Path(recipe).absolute()) if recipe not in built_in_recipes() else recipe, *where(job.manifest)]
-    words += as_flags({"dataset": plan.dataset, "out": out} | given) + ["--discard-weights"] * discard_weights
-    runs = Array(
+    points = {str(point.folder.resolve()): point for point in plan.points(job.manifest, _run_settings(given))}
+    words = [recipe if recipe in built_in_recipes() else str(Path(recipe).absolute()), *where(job.manifest)]
+    words += as_flags({"dataset": plan.dataset, "out": plan.out} | given)
+    runs = Workload(
         kind="sweep",
         resources=one_device(job.site["train"]),
-        commands=[["sweep", *words]],
-        items=folders,
-        missing=frozenset(folder for folder, point in zip(folders, points, strict=True) if not point.is_done()),
-        keys=[fingerprint(folders)],
+        commands=[["sweep", *words, *(["--discard-weights"] if discard_weights else [])]],
+        items=list(points),
+        missing=frozenset(folder for folder, point in points.items() if not point.is_done()),
+        keys=[fingerprint(list(points))],
     )
-    job.send(job.manifest.window_stages(points[0].settings.with_features), runs)
+    job.send(job.manifest.window_stages(any(point.with_features for point in points.values())), runs)

@@ -1,1 +1,1 @@
-"""Stages, runs and sweeps as Slurm job arrays. Each task calls the command that a user would, with `--part`."""
+"""Stages, runs and sweeps as Slurm jobs. Each task calls the command that a user would, with `--part`."""

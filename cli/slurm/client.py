@@ -1,4 +1,7 @@
-"""Slurm's own commands. `sacct` is not among them: clusters without accounting lack it."""
+"""Slurm's own commands. `sacct` is not among them: clusters without accounting lack it.
+
+A `cluster` is a name for Slurm's --clusters, or "" for the cluster that this machine belongs to.
+"""
 
 import os
 import re
@@ -6,12 +9,18 @@ import shutil
 import subprocess
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from posecast.core.errors import PosecastError
 
 DEFAULT_MAX_ARRAY_SIZE = 1001
-# A user's defaults would filter the queue. The others describe the job that `submit` itself may run in.
-HIDDEN_VARIABLES = ("SQUEUE_", "SCANCEL_", "SLURM_CPU", "SLURM_MEM_", "SLURM_RESTART_COUNT")
+# A user's defaults would filter the queue or redirect a command. The others describe the job that `submit` may run in.
+HIDDEN_VARIABLES = ("SQUEUE_", "SCANCEL_", "SLURM_CLUSTERS", "SLURM_CPU", "SLURM_MEM_", "SLURM_RESTART_COUNT")
+
+
+class Cluster(NamedTuple):
+    name: str = ""
+    max_array_tasks: int = DEFAULT_MAX_ARRAY_SIZE - 1  # 0 if it allows no job arrays
 
 
 def require(program: str) -> None:
@@ -19,45 +28,41 @@ def require(program: str) -> None:
         raise PosecastError(f"{program} is not here: submit on a login node, or look with --dry-run")
 
 
-def call(*words: str, timeout_s: float | None = None) -> str:
-    require(words[0])
+def call(program: str, cluster: str, *words: str, timeout_s: float | None = None) -> str:
+    require(program)
     env = {name: value for name, value in os.environ.items() if not name.startswith(HIDDEN_VARIABLES)}
+    command = [program, *([f"--clusters={cluster}"] if cluster else []), *words]
     try:
-        done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=timeout_s, env=env)
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout_s, env=env)
     except subprocess.TimeoutExpired:
-        raise PosecastError(f"{words[0]} gave no answer in {timeout_s} s") from None
+        raise PosecastError(f"{program} gave no answer in {timeout_s} s") from None
     if done.returncode:
-        raise PosecastError(f"{words[0]} failed:\n{done.stderr.strip()}")
+        raise PosecastError(f"{program} failed:\n{done.stderr.strip()}")
     return done.stdout
 
 
-def sbatch(script: Path, options: Sequence[str], log: str) -> str:
-    """The job's ID. Its tasks write `log`, a pattern of Slurm's, beside the script.
+def sbatch(script: Path, options: Sequence[str], log: str) -> tuple[str, str]:
+    """Submit a script, and return the job's ID and its cluster. It writes `log`, a pattern of Slurm's, beside itself.
 
     `options` repeat the script's own, since SBATCH_* variables outrank a script but not the command line.
     """
     if "\\" in str(script.parent):
         raise PosecastError(f"Slurm cannot name logs in {script.parent}, which holds a backslash: use another --cache")
     output = f"--output={str(script.parent).replace('%', '%%')}/{log}"
-    return call("sbatch", *options, "--parsable", output, str(script)).split()[-1].partition(";")[0]
+    job, _, cluster = call("sbatch", "", *options, "--parsable", output, str(script)).split()[-1].partition(";")
+    return job, cluster
 
 
-def most_tasks() -> int:
-    """The highest array index, and the most tasks in an array, that this cluster allows."""
-    config = call("scontrol", "show", "config")
-    size, tasks = (re.search(rf"{key}\s*=\s*(\d+)", config) for key in ("MaxArraySize", "max_array_tasks"))
-    highest = (int(size[1]) if size else DEFAULT_MAX_ARRAY_SIZE) - 1
-    if highest < 1:
-        raise PosecastError("this cluster allows no job arrays: run the commands with --part in jobs of your own")
-    return min(highest, int(tasks[1])) if tasks else highest
+def describe(cluster: str) -> Cluster:
+    config = call("scontrol", cluster, "show", "config")
+    found = dict(re.findall(r"(ClusterName|MaxArraySize|max_array_tasks)\s*=\s*([^\s,]+)", config))
+    highest_index = max(int(found.get("MaxArraySize", DEFAULT_MAX_ARRAY_SIZE)) - 1, 0)
+    name = cluster or found.get("ClusterName", "")
+    return Cluster(name, min(highest_index, int(found.get("max_array_tasks", highest_index))))
 
 
-def queued(names: Collection[str], timeout_s: float | None = None) -> dict[tuple[str, str], str]:
-    """The state of each (job, task) with one of these names that has not ended."""
-    if not names:
-        return {}
-    listing = call(
-        "squeue", "-h", "--all", "--array", f"--name={','.join(names)}", "-o", "%F %K %T", timeout_s=timeout_s
-    )
-    rows = re.findall(r"^(\d+) (\d+) (\S+)$", listing, re.MULTILINE)
-    return {(job, task): state.lower() for job, task, state in rows}
+def queued(cluster: str, names: Collection[str], timeout_s: float | None = None) -> dict[str, str]:
+    """Return the state of each job with one of these names that has not ended, by an ID such as 7, or 7_2 in arrays."""
+    words = ["-h", "--all", "--array", f"--name={','.join(names)}", "-o", "%F %K %T"]
+    rows = re.findall(r"^(\d+) (\S+) (\S+)$", call("squeue", cluster, *words, timeout_s=timeout_s), re.MULTILINE)
+    return {f"{job}_{task}" if task.isdigit() else job: state.lower() for job, task, state in rows}

@@ -8,10 +8,11 @@ from pathlib import Path
 from .site import Resources
 
 LOG = "{kind}-{job}_{task}.log"
+CLEAN_END = "posecast: this task has ended without an error"
 
 # The signal reaches only the batch shell. A cancelled job gets it too, but is then no longer RUNNING.
 RUN = """\
-task="${{SLURM_ARRAY_JOB_ID}}_${{SLURM_ARRAY_TASK_ID}}"
+task="{task}"
 
 # At the time limit or on pre-emption: let posecast save, then go back into the queue.
 stop() {{
@@ -48,15 +49,15 @@ srun --export=ALL --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_ON_NODE" {pyt
 
 
 @dataclass(frozen=True, kw_only=True)
-class Array:
-    """Work that the tasks of one job array share."""
+class Workload:
+    """Shards or runs that the same commands make, shared out among some tasks."""
 
     kind: str  # "skeletons", "images", "train" or "sweep"
     resources: Resources
     commands: Sequence[Sequence[str]]  # of posecast, run in turn
     items: Sequence[str]  # all of its shards or run folders, in the order that --part deals them
     missing: frozenset[str]  # those to do
-    keys: Sequence[str]  # a queued task does this array's work on its items if its job has all of these
+    keys: Sequence[str]  # a queued task does this work on its items if its job has all of these
     stages: Sequence[str] = ()
 
 
@@ -64,10 +65,12 @@ def job_name(dataset: str, kind: str) -> str:
     return f"posecast-{dataset}-{kind}"
 
 
-def directives(wants: Resources, name: str, tasks: Sequence[int], after: Sequence[str]) -> list[list[str]]:
-    """The words of each #SBATCH line. No path stands in one, where sbatch would read it by rules of its own."""
+def directives(
+    wants: Resources, name: str, array: Sequence[int], after: Sequence[str], clusters: Sequence[str]
+) -> list[list[str]]:
+    """Return the words of each #SBATCH line. None holds a path, which sbatch would read by rules of its own."""
     values = {
-        "array": _ranges(tasks) + (f"%{wants.running}" if wants.running else ""),
+        "array": array and _ranges(array) + (f"%{wants.running}" if wants.running else ""),
         "dependency": after and dependency(after),
         "partition": wants.partition,
         "account": wants.account,
@@ -81,11 +84,14 @@ def directives(wants: Resources, name: str, tasks: Sequence[int], after: Sequenc
         "open-mode": "append",
     }
     own = [[f"--{key}={value}"] for key, value in values.items() if value]
-    return [*own, ["--requeue"], *wants.option_words(), [f"--job-name={name}"]]  # last, as the queue is read by it
+    # These outrank the site's own options, since the queue is read by them.
+    last = [[f"--{key}={value}"] for key, value in {"clusters": ",".join(clusters), "job-name": name}.items() if value]
+    return [*own, ["--requeue"], *wants.option_words(), *last]
 
 
-def write_script(array: Array, header: Sequence[Sequence[str]], parts: int, preparation: Path) -> str:
-    wants = array.resources
+def write_script(work: Workload, header: Sequence[Sequence[str]], part: int | None, parts: int, folder: Path) -> str:
+    """Return the script that does `part` of a preparation's workload, or with None the part of its array index."""
+    wants = work.resources
     processes = max(wants.gpus, 1)
     lines = ["#!/bin/bash", *(f"#SBATCH {shlex.join(words)}" for words in header)]
     lines += ["", f"cd {shlex.quote(str(Path.cwd()))} || exit", *wants.setup.splitlines()]
@@ -98,17 +104,17 @@ def write_script(array: Array, header: Sequence[Sequence[str]], parts: int, prep
         forward = 'scancel --signal=TERM "$task"'
     else:
         launcher, forward = "", "kill -TERM $!"
-    stuck = UNLESS_STUCK.format(folder=shlex.quote(str(preparation))) if array.stages else ""
-    lines.append(
-        RUN.format(forward=forward, unless_stuck=stuck, requeues=wants.requeues, launcher=launcher, python=wants.python)
-    )
-    share = "" if array.kind == "train" else f' --part "$SLURM_ARRAY_TASK_ID/{parts}"'
-    share += ' --jobs "$SLURM_CPUS_ON_NODE"' if array.stages else ""
-    return "\n".join([*lines, *(f"posecast {shlex.join(words)}{share}" for words in array.commands), ""])
+    stuck = UNLESS_STUCK.format(folder=shlex.quote(str(folder))) if work.stages else ""
+    task = "$SLURM_JOB_ID" if part else "${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}"
+    lines.append(RUN.format(task=task, forward=forward, unless_stuck=stuck, launcher=launcher, **vars(wants)))
+    share = "" if work.kind == "train" else f' --part "{part or "$SLURM_ARRAY_TASK_ID"}/{parts}"'
+    share += ' --jobs "$SLURM_CPUS_ON_NODE"' if work.stages else ""
+    lines += [f"posecast {shlex.join(words)}{share}" for words in work.commands]
+    return "\n".join([*lines, f"echo '{CLEAN_END}' >&2", ""])
 
 
 def dependency(jobs: Sequence[str]) -> str:
-    """Not afterok: one failed task would hold back all later ones. Each task checks that its own input is there."""
+    """With afterok one failed task would hold back all later ones, so each task checks its own input instead."""
     return ":".join(["afterany", *dict.fromkeys(jobs)])
 
 

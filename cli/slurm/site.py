@@ -1,5 +1,7 @@
 """The site file: what this cluster wants to be told. See docs/clusters.md."""
 
+import os
+import re
 import shlex
 import sys
 from dataclasses import dataclass, fields
@@ -39,9 +41,16 @@ class Resources(Settings):
         except ValueError as error:
             raise SettingsError(f"options: {str(error).lower()}") from None
 
+    def clusters(self) -> list[str]:
+        """Return the clusters that `options` or the environment send a job to. "" stands for the local one."""
+        words = " ".join(word for line in self.option_words() for word in line)
+        named = re.findall(r"(?:^| )(?:--clusters?[= ]|-M ?)(\S+)", words)
+        default = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS", "")
+        return (named[-1] if named else default).split(",")
+
 
 def read_site(path: Path | None) -> dict[str, Resources]:
-    """The resources for each kind of job. Keys outside a table apply to all, but `gpus` not to CPU jobs."""
+    """Read the resources for each kind of job. Keys outside a table apply to all, but `gpus` not to CPU jobs."""
     path = path or DEFAULT_FILE
     site = read_toml(path) if path != DEFAULT_FILE or path.exists() else {}
     shared = {key: value for key, value in site.items() if not (key in TABLES and isinstance(value, dict))}

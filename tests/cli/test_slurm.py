@@ -15,6 +15,7 @@ from made import assert_same, rewritten, stored, write, write_zip, written
 from runs import history, weights
 
 from posecast.core.parts import take_part
+from posecast.train.run import Run
 
 CLIPS = [f"S001C001P{performer:03d}R001A00{action}" for performer in range(1, 7) for action in (1, 2)]
 SMALL = ["--width", "8", "--blocks", "1", "--batch-size", "8"]
@@ -122,7 +123,7 @@ def test_from_downloads_to_a_run_with_one_task_cancelled(real_slurm, cli, downlo
     cache = tmp_path / AWKWARD
     cli("prepare", "ntu", "--raw", downloads, "--cache", cache, "--name", "local", *tiny_backbone)
     gate = tmp_path / "go"
-    site = f'cpus = 1\nsetup = "until [ -e {gate} ]; do sleep 0.1; done"'
+    site = f'cpus = 1\ngpus = 0\nsetup = "until [ -e {gate} ]; do sleep 0.1; done"'
     where = ["--cache", cache, "--site", write(tmp_path, {"site.toml": site.encode()}) / "site.toml", "--json"]
     first = cli("submit", "prepare", "ntu", "--raw", downloads, *tiny_backbone, *where)
     assert sent(first) == {"skeletons": [1, 2, 3], "images": [1, 2, 3]}  # the cluster's limit, not the site's 16
@@ -234,7 +235,10 @@ def test_a_signalled_trainer_saves_and_is_requeued(real_slurm, cli, raw, tmp_pat
 
 def test_a_sweep_as_an_array_ends_in_its_table(real_slurm, cli, raw, tmp_path):
     cli("prepare", "ntu", "--raw", write(raw, made.ntu_files()))
-    files = {"grid.toml": b'[sweep]\ndataset = "ntu"\n[grid]\nseed = [0, 1, 2]', "site.toml": b"tasks = 2\ncpus = 1"}
+    files = {
+        "grid.toml": b'[sweep]\ndataset = "ntu"\n[grid]\nseed = [0, 1, 2]',
+        "site.toml": b"tasks = 2\ncpus = 1\ngpus = 0",
+    }
     words = ["sweep", write(tmp_path, files) / "grid.toml", "--out", tmp_path / "runs", *SMALL, "--steps", "2"]
     submit = ["submit", *words, "--site", tmp_path / "site.toml", "--json"]
     assert sent(cli(*submit)) == {"sweep": [1, 2]}
@@ -244,3 +248,32 @@ def test_a_sweep_as_an_array_ends_in_its_table(real_slurm, cli, raw, tmp_path):
     (tmp_path / "runs/seed=1/result.json").unlink()
     assert sent(cli(*submit, "--dry-run")) == {"sweep": [2]}
     assert cli(*words, "--table", "--json")["table"][0]["seeds"] == 2
+
+
+OWN_MODEL = b"""
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, joints, observed, future, hidden=4, label=""):
+        super().__init__()
+        self.layers = torch.nn.Sequential(torch.nn.Linear(observed, hidden), torch.nn.Linear(hidden, future))
+
+    def forward(self, poses):
+        return self.layers(poses.transpose(1, 3)).transpose(1, 3)
+"""
+
+
+def test_a_users_model_trains_from_other_weights_and_a_useless_gpu_fails(real_slurm, cli, raw, tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, {"my model.py": OWN_MODEL, "slurm.toml": b"cpus = 1\ngpus = 0", "gpu.toml": b""}))
+    cli("prepare", "ntu", "--raw", write(raw, made.ntu_files()))
+    own = ["--model", "my model.py:Net", "--option", "hidden=3", "--option", 'label="1"', "--steps", "2"]
+    cli("train", "ntu", "--out", "first", *own)
+    cli("submit", "train", "ntu", "--out", "second", "--init", "first", *own)
+    if not torch.cuda.is_available():  # the cluster's GPUs are stand-ins
+        cli("submit", "train", "ntu", "--out", "third", *own, "--site", "gpu.toml")
+    drain()
+    first, second = Run.open("first"), Run.open("second")
+    assert second.is_finished and second.options == first.options == {"hidden": 3, "label": "1"}
+    assert second.config.init_weights == first.weights_id
+    for task in cli("status", "ntu", "--json")["jobs"][1:]:
+        assert task["state"] == "failed" and "whl/cu126" in Path(task["log"]).read_text()

@@ -1,5 +1,6 @@
-"""From what is asked and what is finished to the job arrays that are still needed."""
+"""From what is asked and what is finished to the workloads that are still needed."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,38 +12,38 @@ from posecast.core.settings import flag
 from posecast.pipeline.stages.stage import Stage
 
 from .ledger import Ledger
-from .script import Array
+from .script import Workload
 from .site import Resources
 
 
-def stage_arrays(
+def stage_workloads(
     manifest: Manifest, stages: Mapping[str, Stage], wanted: Sequence[str], site: Mapping[str, Resources]
-) -> list[Array]:
-    """One array on CPUs, then one on GPUs for the stages that run a network, with all that `wanted` reads.
+) -> list[Workload]:
+    """Return one workload for CPUs and one for GPUs, with `wanted` and all the stages that those read.
 
-    Input that was damaged or gone is tried once with each state of the sources: a mended archive has the
+    Input that was damaged or gone is tried once with each state of the sources: a repaired archive has the
     fingerprints of the damaged one, so its shards look finished.
     """
     done, tried, missing = manifest.finished(wanted), Ledger(manifest).tried(), dict[str, set[str]]()
     for name in (name for name in stages if name in done):
-        shards = manifest.stages[name]["shards"].keys()
-        sound = {shard for shard, header in done[name].items() if name in tried or not header.problems}
-        missing[name] = shards - sound | shards & set().union(*(missing[earlier] for earlier in stages[name].reads))
-    arrays, shards_in_order = [], list(manifest.members())
+        retried = {shard for shard, header in done[name].items() if header.problems and name not in tried}
+        upstream = set().union(*(missing[earlier] for earlier in stages[name].reads))
+        missing[name] = {*manifest.pending(name, done), *retried, *(upstream & manifest.stages[name]["shards"].keys())}
+    workloads, shards = [], list(manifest.members())
     for kind, resources in (("skeletons", replace(site["cpu"], nodes=1)), ("images", one_device(site["gpu"]))):
-        names = [name for name in missing if stages[name].threaded == (kind == "images")]
-        arrays.append(
-            Array(
+        names = [name for name in missing if stages[name].needs_gpu == (kind == "images")]
+        workloads.append(
+            Workload(
                 kind=kind,
                 resources=resources,
                 commands=[[name, manifest.dataset, *where(manifest), "--skip-damaged"] for name in names],
-                items=shards_in_order,
+                items=shards,
                 missing=frozenset().union(*(missing[name] for name in names)),
-                keys=[fingerprint(shards_in_order, manifest.stages[name]) for name in names],
+                keys=[fingerprint(shards, manifest.stages[name]) for name in names],
                 stages=names,
             )
         )
-    return arrays
+    return workloads
 
 
 def one_device(resources: Resources) -> Resources:
@@ -54,10 +55,12 @@ def where(manifest: Manifest) -> list[str]:
 
 
 def as_flags(values: Mapping[str, Any]) -> list[str]:
-    """The words that give these values to a command."""
+    """Return the words that give these values to a command."""
     words = []
     for key, value in values.items():
-        if isinstance(value, bool):
+        if key == "options":
+            words += [f"--option={name}={json.dumps(each)}" for name, each in value.items()]
+        elif isinstance(value, bool):
             words.append(flag(key if value else f"no_{key}"))
         else:
             words.append(f"{flag(key)}={value.absolute() if isinstance(value, Path) else value}")
