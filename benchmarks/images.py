@@ -2,9 +2,10 @@
 
 import io
 import json
+import multiprocessing
 import zipfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 
@@ -14,7 +15,7 @@ from inputs import Inputs, clip_names, write_many_clips
 from measure import PLAIN, POSECAST, Case, command
 
 from posecast.core.devices import Machine
-from posecast.pipeline.preparation import prepare
+from posecast.pipeline import prepare
 from posecast.pipeline.vision.weights import DEFAULT_BACKBONE
 
 MIN_COSINE, MEAN_FRAMES = 0.999, 72
@@ -30,17 +31,17 @@ def cases(inputs: Inputs) -> Iterator[Case]:
         yield feeding(inputs)
         return
     prepare(inputs.cache, "ntu", [inputs.skeletons, inputs.work / "videos.zip"], name="videos", **inputs.backbone())
-    convert_b3(inputs)
+    write_corners(inputs)
     for as_command in (False, True):
         sides = (partial(features, inputs, ours, as_command) for ours in (True, False))
         title = f"Videos to features, {'as a command' if as_command else 'from Python'}"
-        yield Case(title, "frames", *sides, "2x", 0, commands=as_command)
-    if (inputs.work / "features.npy").exists():  # unless --only left them out
+        yield Case(title, "frames", *sides, warm_up=0, commands=as_command)
+    if (inputs.work / "features.npy").exists():  # unless the plain side was left out
         check_cosine(inputs)
     if find_spec("ultralytics"):
         write_pku(inputs)
         sides = (partial(boxes, inputs, ours) for ours in (True, False))
-        yield Case("PKU videos to boxes, YOLOv5n", "frames", *sides, "2x", 0)
+        yield Case("PKU videos to boxes, YOLOv5n", "frames", *sides, warm_up=0)
 
 
 def check_cosine(inputs: Inputs) -> None:
@@ -51,12 +52,15 @@ def check_cosine(inputs: Inputs) -> None:
 
 
 def convert_b3(inputs: Inputs) -> None:
-    """The baseline's network and crop corners, made beforehand as ours are."""
+    """Convert the baseline's network beforehand, as ours is."""
     import timm
     import torch
 
     model = timm.create_model(DEFAULT_BACKBONE, pretrained=not inputs.backbone(), num_classes=0).eval()
     torch.onnx.export(model, (torch.zeros(1, 3, 300, 300),), inputs.work / "b3.onnx", input_names=["x"], verbose=False)
+
+
+def write_corners(inputs: Inputs) -> None:
     corners = {
         f"{clip}_rgb.avi": list(zip(arrays["frame"].tolist(), arrays["box"][:, :2].tolist(), strict=True))
         for clip, arrays in inputs.stored("features", name="videos").items()
@@ -66,6 +70,9 @@ def convert_b3(inputs: Inputs) -> None:
 
 def features(inputs: Inputs, ours: bool, as_command: bool):
     frames = sum(map(len, json.loads((inputs.work / "corners.json").read_text()).values()))
+    if not ours and not (inputs.work / "b3.onnx").exists():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:  # so that torch's memory is freed
+            pool.submit(convert_b3, inputs).result()
 
     def work() -> None:
         if not ours:
@@ -80,7 +87,7 @@ def features(inputs: Inputs, ours: bool, as_command: bool):
 
 
 def write_pku(inputs: Inputs) -> None:
-    """The same clips in PKU-MMD's layout, since none of its videos may be assumed."""
+    """Write the same clips in PKU-MMD's layout, since none of its videos may be assumed."""
     poses = inputs.stored("parse")
     rows = inputs.stored("select")
     with zipfile.ZipFile(inputs.work / "pku.zip", "w") as archive:
@@ -111,13 +118,13 @@ def boxes(inputs: Inputs, ours: bool):
 
 
 def typical_video(inputs: Inputs) -> tuple[str, bytes]:
-    """The one nearest to NTU's mean length, which decides the share of frames that are needed."""
+    """Return the video nearest to NTU's mean length, which decides the share of frames that are needed."""
     parsed = inputs.stored("parse")
     return min(inputs.videos().items(), key=lambda item: abs(len(parsed[item[0][:20]]["action"]) - MEAN_FRAMES))
 
 
 def feeding(inputs: Inputs) -> Case:
-    """Copies of one clip, 24 for each core and in as many shards, so that every core has work throughout."""
+    """Encode copies of one clip, 24 for each core and in as many shards, so that every core has work throughout."""
     cores, (name, video) = Machine().workers, typical_video(inputs)
     names = [clip for first in range(24) for clip in clip_names(360 * cores)[first::360]]
     files = {".skeleton": inputs.members(".skeleton")[f"{name[:20]}.skeleton"], "_rgb.avi": video}
@@ -129,7 +136,7 @@ def feeding(inputs: Inputs) -> Case:
     prepare(inputs.cache, "ntu", raw, name="fed", images=False, **inputs.backbone())
     prepare(inputs.cache, "ntu", name="fed", stage="crop")
     sides = (partial(feed, inputs, ours, len(names)) for ours in (True, False))
-    return Case("Videos to features, against bare decoding", "videos", *sides, "0.8x", repeats=1)
+    return Case("Videos to features, against bare decoding", "videos", *sides, repeats=1)
 
 
 def feed(inputs: Inputs, ours: bool, count: int):

@@ -14,7 +14,7 @@ import numpy as np
 from posecast.cache.manifest import Manifest
 from posecast.cache.shard import read_shard
 from posecast.pipeline.datasets import ntu
-from posecast.pipeline.preparation import prepare
+from posecast.pipeline import prepare
 from posecast.pipeline.synthetic.downloads import write_downloads
 from posecast.pipeline.vision import weights
 
@@ -57,9 +57,7 @@ class Inputs:
 
     def backbone(self) -> dict[str, str]:
         """Settings for EfficientNet-B3. Untrained weights take as long, and need no network."""
-        from huggingface_hub import try_to_load_from_cache
-
-        if isinstance(try_to_load_from_cache(f"timm/{weights.DEFAULT_BACKBONE}", "model.safetensors"), str):
+        if weights.downloaded_backbone(weights.DEFAULT_BACKBONE):
             return {}
         path = self.work / "untrained.safetensors"
         if not path.exists():

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def parse_skeleton(content: bytes) -> tuple[list[int], list[int], np.ndarray]:
-    """Line by line, converting only the five numbers needed: each sighting's frame, body ID and (25, 5)."""
+    """Line by line, converting only the five numbers needed: each body's frame, body ID and (25, 5)."""
     lines = iter(content.decode().splitlines())
     frames, bodies, sightings = [], [], []
     for frame in range(int(next(lines))):
@@ -73,6 +74,7 @@ def network_inputs(video: Path, corners: Mapping[int, Sequence[int]], *how: Any)
 
 def encode_videos(folder: Path) -> None:
     """From the videos, `b3.onnx` and `corners.json` in `folder` to `features.npy` there."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     session, vectors = onnxruntime.InferenceSession(folder / "b3.onnx"), []

@@ -40,7 +40,7 @@ def watch(title: str, *words: object) -> None:
         log.seek(0)
         assert process.returncode == 0, log.read()
     seconds = time.perf_counter() - began
-    print(f"{title}: {seconds:.1f} s, {main:.0f} MB" + f", {worker:.0f} MB a worker" * (worker > 0), flush=True)
+    print(f"{title}: {seconds:.1f} s, {main:.0f} MB; the largest worker {worker:.0f} MB", flush=True)
 
 
 def disk_gb(folder: Path) -> float:

@@ -21,18 +21,18 @@ CLIPS, BATCH, BATCHES = 5000, 2048, 8
 
 
 def cases(inputs: Inputs) -> Iterator[Case]:
-    yield Case("Parse NTU text, one core", "MB", partial(parse, inputs, True), partial(parse, inputs, False), "4x")
+    yield Case("Parse NTU text, one core", "MB", partial(parse, inputs, True), partial(parse, inputs, False))
     write_many_clips(inputs.skeletons, inputs.work / "many.zip", clip_names(CLIPS))
     sides = (partial(zips_to_windows, inputs, ours) for ours in (True, False))
-    yield Case(f"Zips to windows, {CLIPS:,} clips, as a command", "clips", *sides, "3x", 0, 1, commands=True)
+    yield Case(f"Zips to windows, {CLIPS:,} clips, as a command", "clips", *sides, warm_up=0, repeats=1, commands=True)
     write_frames(inputs)
-    for how, target in {"the trainer": "20x", "the trainer, mapped": "", "Windows in a DataLoader": ""}.items():
-        sides = (partial(batches, inputs, side) for side in (how, "plain"))
-        yield Case(f"Batches of {BATCH} with features, {how}", "windows", *sides, target)
-    for words, target in ((["--help"], "0.3 s"), (["status", "ntu"], "1 s"), (["prepare", "ntu"], "")):
-        flags = ["--cache", inputs.cache] if len(words) > 1 else []
-        title = f"posecast {words[0]}" + ", with nothing to do" * (words[0] == "prepare")
-        yield Case(title, "s", partial(answer, *words, *flags), None, target, commands=True)
+    baseline = partial(batches, inputs, "plain")
+    for how in ("the trainer", "the trainer, mapped", "Windows in a DataLoader"):
+        yield Case(f"Batches of {BATCH} with features, {how}", "windows", partial(batches, inputs, how), baseline)
+    where = ["ntu", "--cache", inputs.cache]
+    commands = {"--help": ["--help"], "status": ["status", *where], "prepare, with nothing to do": ["prepare", *where]}
+    for title, words in commands.items():
+        yield Case(f"posecast {title}", "s", partial(answer, *words), commands=True)
 
 
 def parse(inputs: Inputs, ours: bool):
