@@ -13,8 +13,8 @@ import numpy as np
 
 from posecast.cache.manifest import Manifest
 from posecast.cache.shard import read_shard
-from posecast.pipeline.datasets import ntu
 from posecast.pipeline import prepare
+from posecast.pipeline.datasets import ntu
 from posecast.pipeline.synthetic.downloads import write_downloads
 from posecast.pipeline.vision import weights
 
