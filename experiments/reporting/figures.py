@@ -40,8 +40,8 @@ def horizon(comparison: Comparison, single_column: bool) -> PaperFigure:
 @paper_style()
 def learning(comparison: Comparison, single_column: bool) -> PaperFigure:
     figure = PaperFigure(single_column, 3.6 if single_column else 2.6, layout="constrained")
-    panels = figure.subplots(2, sharex=True) if single_column else figure.subplots(1, 2)
-    titles = {"train_loss": "Each model's training loss", "val_mpjpe": "Validation error (mm)"}
+    panels = figure.subplots(2) if single_column else figure.subplots(1, 2)
+    titles = {"train_loss": "Training loss", "val_mpjpe": "Validation error (mm)"}
     for axes, (key, title) in zip(panels, titles.items(), strict=True):
         lines = []
         for number, variant in enumerate(comparison.variants):

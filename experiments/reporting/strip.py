@@ -14,6 +14,7 @@ from posecast.core.errors import SettingsError
 from posecast.core.files import write_atomically
 from posecast.experiments.grid import horizon_frames
 from posecast.motion.axes import find_up, rotate
+from posecast.motion.landmarks import find_landmarks
 from posecast.motion.skeleton import Skeleton
 from posecast.train.scoring.evaluation import BASELINES, open_scorer
 from posecast.train.scoring.protocols import horizons_ms
@@ -145,12 +146,15 @@ def _project(poses: Array) -> Array:
 
 
 def _draw_poses(axes: Axes, poses: Array, skeleton: Skeleton, ink: str, width: float, lighten: float = 0.45) -> None:
-    """Draw (poses, joints, 2) with the left side lighter. A joint without a bone is a dot."""
+    """Draw (poses, joints, 2) with the left side lighter. The head, and a joint without a bone, is a dot."""
     left = {skeleton.index(pair[0]) for pair in skeleton.pairs}
     dark = np.array(to_rgb(ink))
     inks = np.array([dark + lighten * (1 - dark) if joint in left else dark for joint in range(len(skeleton.joints))])
     bones = np.array(sorted(skeleton.bones.tolist(), key=lambda bone: bone[0] not in left), int).reshape(-1, 2)
-    loose = np.setdiff1d(np.arange(len(skeleton.joints)), bones)
+    sizes = np.where(np.isin(np.arange(len(skeleton.joints)), bones), 0, 1.5 * width)  # diameters in points
+    if head := find_landmarks(skeleton).get("head"):
+        sizes[skeleton.index(head)] = 3 + width
+    dots = sizes > 0
     for pose in poses:
         axes.add_collection(LineCollection(list(pose[bones]), colors=inks[bones[:, 0]], lw=width, capstyle="round"))
-        axes.scatter(*pose[loose].T, s=(1.5 * width) ** 2, c=inks[loose], linewidths=0)
+        axes.scatter(*pose[dots].T, s=sizes[dots] ** 2, c=inks[dots], linewidths=0, zorder=2)
