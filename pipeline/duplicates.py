@@ -32,13 +32,13 @@ def _compare(manifest: Manifest, ranks: dict[str, tuple[bool, bool, int]]) -> di
                 poses[name] = len(record.arrays["positions"]), signature(record.arrays["positions"])
     names = [name for name in manifest.clips if name in ranks]  # oldest first
     recordings = Provenance((manifest.file_key(name), *poses.get(name, (0, 0)), 0, 1) for name in names)
-    oldest = dict(enumerate(range(len(names))))
+    oldest = list(range(len(names)))
     for row, other in recordings.matches(recordings):
         oldest[row] = min(oldest[row], oldest[other])
     groups: dict[int, list[str]] = {}
     for row, name in enumerate(names):
         groups.setdefault(oldest[oldest[row]], []).append(name)
-    copies = {}
+    copies: dict[str, str] = {}
     for group in groups.values():
         if readable := [name for name in group if name in poses]:
             # Only files with the same bytes are sure to have been given the same split.

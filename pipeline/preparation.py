@@ -41,7 +41,10 @@ class PrepareSettings(Settings):
     )
 
 
-SETTINGS = (PrepareSettings, *dict.fromkeys(settings for kind in STAGES.values() for settings in kind.settings))
+SETTINGS: tuple[type[Settings], ...] = (
+    PrepareSettings,
+    *dict.fromkeys(settings for kind in STAGES.values() for settings in kind.settings),
+)
 
 
 class Prepared(NamedTuple):
@@ -255,7 +258,7 @@ def _redescribe(manifest: Manifest, stored: Manifest, dataset: Dataset) -> list[
 def _refuse_relabelling(manifest: Manifest, changes: list[str]) -> None:
     is_gone = {name: clip["files"]["skeleton"].get("gone") for name, clip in manifest.usable().items()}
     present = {manifest.file_key(name) for name in is_gone if not is_gone[name]} - {0}
-    lost = [n for n in is_gone if is_gone[n] and manifest.file_key(n) not in present and n not in manifest.copies]
+    lost = [name for name in is_gone if is_gone[name] and manifest.file_key(name) not in present]
     if lost:
         raise PosecastError(
             f"{', '.join(changes)} would change, but {len(lost):,} of the prepared clips, such as {lost[0]}, cannot be "

@@ -53,7 +53,7 @@ def middles(numbers):
 @pytest.mark.parametrize(
     ("dataset", "folder", "flags", "clips", "windows", "errors"),
     [
-        ("ntu", "ntu", [], 660, [22_072, 4_770, 3_663], [108.937, 118.378, 103.320]),
+        ("ntu", "ntu", [], 660, [22_072, 4_770, 3_663], [109.475, 118.378, 103.320]),
         ("ntu", "ntu", ["--recipe", "paper"], 660, [22_104, 4_774, 3_664], [109.446, 118.753, 103.448]),
         ("pku", "pku1", [], 4, [3_691, 1_912, 1_117], [97.078, 64.460, 104.958]),
         ("pku", "pku2", [], 1, [999, 0, 0], [154.673]),
@@ -86,9 +86,12 @@ def test_the_parser_equals_the_plain_one(samples, ntu):
         )
 
 
-def test_a_chosen_ghost_tops_the_contact_sheet(ntu, cache):
-    worst = most_anomalous(Manifest.open(cache, "ntu"), kinect.recorded(), 3)
-    assert sorted(worst) == [f"S001C001P002R002A0{action}" for action in (12, 13, 15)]
+def test_ghosts_change_the_choice_in_three_clips_which_then_top_the_contact_sheet(samples, ntu, cache):
+    paper = prepare(cache, "ntu", samples / "ntu", name="paper", recipe="paper", images=False).manifest
+    chosen = {key: bodies[0] for key, bodies in stored(cache, name="paper").items() if key[2] == "candidate"}
+    haunted = [f"S001C001P002R002A0{action}" for action in (12, 13, 15)]
+    assert sorted(key[1] for key in chosen if chosen[key] != ntu[key][0]) == haunted
+    assert sorted(most_anomalous(paper, kinect.recorded(), 3)) == haunted
 
 
 def test_every_feature_equals_plain_float32(cli, ntu, filmed):

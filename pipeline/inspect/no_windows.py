@@ -94,7 +94,7 @@ def _missing_cause(is_missing: Array, dataset: Dataset) -> str:
     shares = is_missing[~is_empty].sum(axis=0) / len(is_missing)
     if shares.max() <= is_empty.mean():
         return (
-            f"There is no pose in {is_empty.sum():,} of {len(is_empty):,} frames, and no window may span such a gap. "
+            f"There is no pose in {is_empty.sum():,} of {len(is_missing):,} frames, and no window may span such a gap. "
             "Check the times or frame numbers, or lower --observed and --future."
         )
     worst = [joint for joint in np.argsort(-shares, kind="stable") if shares[joint] >= shares.max() / 2]

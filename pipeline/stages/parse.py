@@ -52,7 +52,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
         roles=dataset.roles,
         settings=dataset.reading,
         version=dataset.version,
-        conversion=dataset.conversion,
+        conversion={**dataset.conversion, "fps": dataset.fps, "up": dataset.up} if dataset.user_named else {},
         extent={"actions": fingerprint(dataset.actions)},
         about={"joints": dataset.recorded.joints, "actions": dataset.actions, "tally": dataset.tally},
     )

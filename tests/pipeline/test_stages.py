@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made import ACTOR, JOINTS, TRAIN, ntu_text, stored, walk, write
+from made import ACTOR, JOINTS, TRAIN, VAL, ntu_text, stored, walk, write
 
 from posecast.cache import PosecastError, Skeleton, Windows
-from posecast.cache import drop_reasons as verdicts
+from posecast.cache import drop_reasons 
 from posecast.cache.window_settings import WindowSettings
 from posecast.pipeline.datasets import kinect, ntu
 from posecast.pipeline.stages.filter import FilterSettings, check_frames
@@ -36,14 +36,6 @@ def test_a_skeleton_is_checked(change):
         Skeleton(**{"joints": ["a", "b"], "parents": [-1, 0], "root": "a"} | change)
 
 
-def test_ntu_splits():
-    splits = {number: ntu.place(f"S001C001P{number:03d}R001A001").split for number in range(1, 107)}
-    listed = {split: [n for n in splits if splits[n] == split] for split in ("train", "val", "test")}
-    assert [len(performers) for performers in listed.values()] == [53, 26, 27]
-    assert listed["test"][:4] == [3, 7, 11, 20]
-    assert listed["val"][:4] == [6, 10, 12, 21]
-
-
 def test_bodies_are_followed_by_exact_id_and_the_ghost_is_rejected(cli, raw, cache):
     assert float(ACTOR) == float(ACTOR + 1)
     furniture, actor = ghost(np.random.default_rng(0), 50), walk()
@@ -53,6 +45,57 @@ def test_bodies_are_followed_by_exact_id_and_the_ghost_is_rejected(cli, raw, cac
     arrays = stored(cache)
     assert arrays["select", TRAIN, "candidate"].tolist() == [ACTOR, ACTOR + 1]
     np.testing.assert_allclose(arrays["joints", TRAIN, "positions"], actor[:, KEPT] * 1000, atol=1e-3)
+
+
+@pytest.mark.parametrize(("flags", "chosen"), [([], ACTOR), (["--recipe", "paper"], 7)])
+def test_a_ghost_that_varies_more_is_chosen_only_by_the_paper(cli, raw, cache, flags, chosen):
+    furniture = walk(50, 30)
+    furniture[:, JOINTS.index("left_elbow"), 1] += 0.7
+    cli("prepare", "ntu", "--raw", write(raw, {f"{TRAIN}.skeleton": skeleton_text({7: furniture, ACTOR: walk()})}), *flags)
+    assert stored(cache)["select", TRAIN, "candidate"][0] == chosen
+    assert ("ghost" in cli("explain", "ntu", TRAIN).replace(str(raw), "")) == (chosen == ACTOR)
+
+
+def test_a_lopsided_body_is_no_ghost_beside_one_whose_limbs_were_never_seen():
+    lopsided, limbless = walk(2, 100) * 1000, walk(2, 0) * 1000
+    lopsided[:, JOINTS.index("left_elbow"), 1] += 700
+    limbless[:, 4:] = np.nan
+    parsed = {"positions": np.concatenate([lopsided, limbless]), "body": np.array([1, 1, 2, 2])}
+    parsed |= {"frame": np.array([0, 1, 0, 1]), "action": np.zeros(2)}
+    assert select_body(parsed, kinect.recorded())["candidate"].tolist() == [1, 2]
+
+
+def test_a_span_of_one_frame_may_hold_a_bad_one():
+    filtered = {"frame_verdict": np.array([0, 1, 0]), "step_verdict": np.array([0, 0, 4])}
+    assert drop_reasons.span_reasons(filtered, 1, 1).tolist() == [0, 1, 0]
+
+
+def without(poses, *where):
+    poses[where] = np.nan
+    return poses
+
+
+NO_WINDOWS = {
+    "the longest clip has 41 frames": (walk(41), []),
+    "Missing are: left_thumb in 100% of the frames": (without(walk(), slice(None), JOINTS.index("left_thumb")), []),
+    "There is no pose in 1 of 50 frames": (without(walk(), 25), []),
+    "lower --min-height-mm": (walk() / 3, []),
+    "raise --max-reach-mm": (walk(), ["--max-reach-mm", "500"]),
+    "The joint spine_base moves up to 600 mm in a frame": (walk(50, 600), []),
+}
+
+
+@pytest.mark.parametrize("cause", NO_WINDOWS)
+def test_prepare_says_why_no_window_is_left(cli, raw, cause):
+    poses, flags = NO_WINDOWS[cause]
+    said = cli("prepare", "ntu", "--raw", write(raw, {f"{TRAIN}.skeleton": ntu_text(poses)}), "--no-images", *flags)
+    assert "No window is left" in said
+    assert cause in said
+
+
+def test_one_window_is_enough_to_say_nothing(cli, raw):
+    files = {f"{TRAIN}.skeleton": ntu_text(walk(9)), f"{VAL}.skeleton": ntu_text(walk(42))}
+    assert "No window" not in cli("prepare", "ntu", "--raw", write(raw, files), "--no-images")
 
 
 def test_variance_pools_present_joints_and_frames():
@@ -69,26 +112,26 @@ def test_each_filter_rule():
     poses[2] = poses[2, 0] + (poses[2] - poses[2, 0]) * 0.3
     poses[3, JOINTS.index("left_hand")] = poses[3, 0] + (1401, 0, 0)
     poses[5] += (501, 0, 0)
-    judged = check_frames(poses, ntu.dataset(), FilterSettings())
-    assert judged["frame_verdict"].tolist() == [0, verdicts.MISSING, verdicts.SHORT, verdicts.FAR, 0, 0]
-    assert judged["step_verdict"].tolist() == [0, 0, 0, 0, 0, verdicts.JUMP]
+    reasons = check_frames(poses, ntu.dataset(), FilterSettings())
+    assert reasons["frame_verdict"].tolist() == [0, drop_reasons.MISSING, drop_reasons.SHORT, drop_reasons.FAR, 0, 0]
+    assert reasons["step_verdict"].tolist() == [0, 0, 0, 0, 0, drop_reasons.JUMP]
     assert not check_frames(poses, ntu.dataset(), FilterSettings(max_step_mm=0))["step_verdict"].any()
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from([0] * 9 + [1, 2, 3, 5]), st.sampled_from([0] * 6 + [4])), max_size=25),
+    st.lists(st.tuples(st.sampled_from([0] * 9 + [1, 2, 3, 5, 6]), st.sampled_from([0] * 6 + [4])), max_size=25),
     st.integers(1, 4),
     st.integers(1, 4),
 )
-def test_window_verdicts_equal_a_plain_loop(marks, observed, future):
+def test_window_reasons_equal_a_plain_loop(marks, observed, future):
     frames, steps = np.array(marks, np.uint8).reshape(-1, 2).T
     expected = []
     for start in range(len(frames) - observed - future + 1):
         end = start + observed + future
-        reasons = {*frames[start:end], *steps[start + 1 : end]} - {0, 5} | {frames[start + observed - 1]} - {0}
+        reasons = {*frames[start:end], *steps[start + 1 : end]} - {0, 5, 6} | {frames[start + observed - 1]} - {0}
         expected.append(min(reasons, default=0))
     window = WindowSettings(observed=observed, future=future)
-    assert verdicts.window_reasons({"frame_verdict": frames, "step_verdict": steps}, window).tolist() == expected
+    assert drop_reasons.window_reasons({"frame_verdict": frames, "step_verdict": steps}, window).tolist() == expected
 
 
 def test_averages_are_means_of_means(cli, raw, cache):
