@@ -63,7 +63,6 @@ class Dataset:
     project: Callable[[Array], Array] | None = None  # from positions to pixels
     spare_frames: Callable[[int], int] = lambda frames: 0  # by which a video may differ from its skeleton
     video_by_time: bool = False  # whether video frames are matched to poses by time, and not row by row
-    unrotated_pixels: bool = False  # whether pixels refer to the picture as stored, before its rotation tag
 
     # Use
     stages: tuple[str, ...] = ("parse", "select", "filter", "joints", "crop", "features")
