@@ -9,7 +9,7 @@ import click
 from posecast import __version__
 from posecast.core.errors import PosecastError, SettingsError
 
-from .commands import demo, export, fetch, inspection, predict, report, stages, submit, sweep, train
+from .commands import check, demo, export, fetch, inspection, predict, report, stages, submit, sweep, train
 
 
 class _Group(click.Group):
@@ -36,6 +36,7 @@ main = _Group(
     commands=[
         demo.demo,
         fetch.fetch,
+        *check.COMMANDS,
         *stages.COMMANDS,
         *inspection.COMMANDS,
         *train.COMMANDS,

@@ -109,23 +109,6 @@ def _jobs(tasks: list[dict[str, Any]]) -> list[str]:
     return ["", *lines] if lines else []
 
 
-def checked(result: dict[str, Any]) -> str:
-    lines = [f"Found: {counts(result['found'])}", f"Clips in each split: {counts(result['splits'])}"]
-    lines += listed("Missing from a whole download", result["missing"])
-    lines += listed("Clips without video", result["without_video"], 3)
-    lines += listed("Files without a skeleton", result["without_skeleton"])
-    lines += [f"Tried: {counts(result['tried'])}", *listed("Unreadable", result["unreadable"], None)]
-    for name, present in result["weights"].items():
-        lines.append(f"Weights of {name}: " + ("present" if present else "absent; `posecast fetch` gets them"))
-    if result["expected"]:
-        rows = [
-            [name, size(part["bytes"]), "unknown" if part["seconds"] is None else duration(part["seconds"])]
-            for name, part in result["expected"].items()
-        ]
-        lines += ["", table([[f"To expect from scratch, on {result['workers']} workers", "disk", "time"], *rows])]
-    return "\n".join([*lines, *result["notes"]])
-
-
 def explained(result: dict[str, Any]) -> str:
     def spans(runs: list[dict[str, Any]], key: str) -> list[str]:
         return [" to ".join(map(str, sorted({run["first"], run["last"]}))) + f": {run[key]}" for run in runs]

@@ -193,7 +193,6 @@ def test_h36m_means(h36m, cache):
 def test_the_authors_simlpe_weights_give_their_errors(samples, h36m, cache):
     import torch
 
-    from posecast.cache.manifest import Manifest
     from posecast.train.models.simlpe import SiMLPe
     from posecast.train.scoring.protocols import choose_windows
     from posecast.train.scoring.scores import Scorer, summarise

@@ -1,4 +1,4 @@
-"""`check`, `prepare`, and a command for each stage."""
+"""`prepare`, and a command for each stage."""
 
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,6 @@ from posecast.core.devices import Machine
 from posecast.core.settings import Settings
 from posecast.pipeline import preparation
 from posecast.pipeline.stages.table import STAGES
-from posecast.recipes.reading import recipe_settings
-
-
-def _settings(dataset: str, recipe: str | None, flags: dict[str, Any]) -> dict[str, Any]:
-    return recipe_settings(recipe, "prepare", dataset) | options.given(flags)
 
 
 def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...], example: str) -> click.Command:
@@ -49,27 +44,7 @@ def _command(stage: str | None, about: str, kinds: tuple[type[Settings], ...], e
     return click.command(verb, help=about, epilog=epilog)(run)
 
 
-@click.command(epilog="Example: posecast check ntu --raw downloads")
-@options.preparation
-@options.raw
-@options.recipe
-@options.settings(*preparation.SETTINGS, Machine)
-@click.option("--seconds", default=10.0, show_default=True, help="Seconds to spend on trying files; inf tries all.")
-@options.as_json
-def check(
-    dataset: str, cache: Path, name: str, raw: tuple[str, ...], recipe: str | None, as_json: bool, **flags: Any
-) -> None:
-    """Before any compute: what was found, what is missing, and the disk and time to expect."""
-    from posecast.pipeline.inspect.check import check
-
-    result = check(cache, dataset, raw, name=name, **_settings(dataset, recipe, flags))
-    options.show(result, as_json, text.checked)
-    if result["unreadable"]:
-        raise SystemExit(1)
-
-
 COMMANDS = [
-    check,
     _command(None, "Run all stages that are not up to date.", preparation.SETTINGS, "--raw downloads"),
     *(_command(name, kind.help, kind.settings, kind.example) for name, kind in STAGES.items()),
 ]

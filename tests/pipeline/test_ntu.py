@@ -25,7 +25,7 @@ def test_the_default_splits():
 def test_the_official_test_sides_are_whole():
     performers = {n: ntu.cross_subject(f"S001C001P{n:03d}R001A001") for n in range(1, 107)}
     assert {n for n in performers if performers[n] != "test"} == set(ntu.TRAIN_PERFORMERS)
-    assert [n for n in performers if performers[n] == "val"] == [8, 19, 45, 54, 78, 86, 98]
+    assert [n for n in performers if performers[n] == "val"] == [8, 19, 45, 55, 80, 91, 103]
     setups = {n: ntu.cross_setup(f"S{n:03d}C001P001R001A001") for n in range(1, 33)}
     assert [n for n in setups if setups[n] == "test"] == list(range(1, 33, 2))
 

@@ -71,7 +71,9 @@ def test_no_flipped_bit_in_a_zip_gives_wrong_bytes(tmp_path):
 def test_a_file_that_may_not_be_read_is_not_to_be_fetched_again(cli, raw, monkeypatch, name):
     made.write(raw, made.ntu_files([made.TRAIN]))
     files = made.ntu_files([made.VAL])
-    {".zip": made.write_zip, ".7z": made.write_7z}.get(Path(name).suffix, lambda _, f: made.write(raw, f))(raw / name, files)
+    {".zip": made.write_zip, ".7z": made.write_7z}.get(Path(name).suffix, lambda _, f: made.write(raw, f))(
+        raw / name, files
+    )
     real = io.open
 
     def guarded(path, *arguments, **options):  # permissions do not bind root, as which CI runs

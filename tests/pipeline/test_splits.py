@@ -18,7 +18,9 @@ def prepare(cli, raw):
             for number, (name, frames) in enumerate(lengths.items())
         }
         description = made.toml(**{"skeleton": "kinect", "units": "m", "fps": 30} | changes)
-        return cli("prepare", "clips", "--raw", write(raw, files | {"clips.toml": description}), "--no-images", status=status)
+        return cli(
+            "prepare", "clips", "--raw", write(raw, files | {"clips.toml": description}), "--no-images", status=status
+        )
 
     return run
 
@@ -28,7 +30,9 @@ def subjects(cache):
 
 
 def test_enough_subjects_are_kept_apart_and_stay_where_they_are(prepare, cache):
-    said = prepare({f"{who}_{take}": 42 for who, count in {"ann": 2, "bo": 4, "cy": 2}.items() for take in range(count)})
+    said = prepare(
+        {f"{who}_{take}": 42 for who, count in {"ann": 2, "bo": 4, "cy": 2}.items() for take in range(count)}
+    )
     assert "Splits are" not in said
     first = subjects(cache)
     assert first[0] == ["bo"]  # the one with the most clips

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made import ACTOR, JOINTS, TRAIN, VAL, ntu_text, stored, walk, write
 
-from posecast.cache import PosecastError, Skeleton, Windows
-from posecast.cache import drop_reasons 
+from posecast.cache import PosecastError, Skeleton, Windows, drop_reasons
 from posecast.cache.window_settings import WindowSettings
 from posecast.pipeline.datasets import kinect, ntu
 from posecast.pipeline.stages.filter import FilterSettings, check_frames
@@ -51,7 +50,13 @@ def test_bodies_are_followed_by_exact_id_and_the_ghost_is_rejected(cli, raw, cac
 def test_a_ghost_that_varies_more_is_chosen_only_by_the_paper(cli, raw, cache, flags, chosen):
     furniture = walk(50, 30)
     furniture[:, JOINTS.index("left_elbow"), 1] += 0.7
-    cli("prepare", "ntu", "--raw", write(raw, {f"{TRAIN}.skeleton": skeleton_text({7: furniture, ACTOR: walk()})}), *flags)
+    cli(
+        "prepare",
+        "ntu",
+        "--raw",
+        write(raw, {f"{TRAIN}.skeleton": skeleton_text({7: furniture, ACTOR: walk()})}),
+        *flags,
+    )
     assert stored(cache)["select", TRAIN, "candidate"][0] == chosen
     assert ("ghost" in cli("explain", "ntu", TRAIN).replace(str(raw), "")) == (chosen == ACTOR)
 
