@@ -94,7 +94,3 @@ def _installed_gpu() -> tuple[str, int] | None:
     query = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
     found = re.match(r"(.+), (.+), (\d+)\.\d", subprocess.run(query, capture_output=True, text=True).stdout)
     return (f"{found[1]} with driver {found[2]}", int(found[3])) if found else None
-
-
-def resolve_device(asked: str, gpus: int) -> str:
-    return choose_device(asked)

@@ -19,6 +19,7 @@ from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError
 from posecast.core.hashing import fingerprint
 from posecast.pipeline import preparation
+from posecast.pipeline.datasets import load_dataset
 from posecast.pipeline.stages.table import STAGES
 from posecast.recipes.reading import built_in_recipes, recipe_settings
 from posecast.train.run import is_finished
@@ -57,8 +58,7 @@ class Submission:
 
     def send(self, stages: Sequence[str], *last: Workload) -> None:
         skeletons, images = stage_workloads(self.manifest, self.stages, stages, self.site)
-        if missing := replace(find_missing(self.manifest, "features" in stages), unfinished=0):
-            log.warning("%s", missing)
+        _warn_of_missing_input(self.manifest, "features" in stages)
         if images.missing and not self.dry_run:
             _fetch_weights(self.manifest.settings, images)
         jobs = submit_workloads(self.manifest, [skeletons, images, *last], self.dry_run)
@@ -68,6 +68,17 @@ class Submission:
             click.echo(f"{self.manifest.command('status')} follows them", err=True)
         if self.as_json or self.dry_run:
             options.show({"jobs": jobs}, self.as_json, lambda _: "\n".join(job["script"] for job in jobs))
+
+
+def _warn_of_missing_input(manifest: Manifest, with_features: bool) -> None:
+    """Say so now, before the jobs spend days on a part of the data."""
+    clips = manifest.usable()
+    for line in load_dataset(manifest.dataset, manifest.description).lacks(list(clips)):
+        log.warning("Missing from a whole download: %s", line)
+    if with_features and (count := sum("video" not in clip["files"] for clip in clips.values())):
+        log.warning("%d of %d clips have no video, so they will have no image features.", count, len(clips))
+    if missing := replace(find_missing(manifest, with_features), unfinished=0):
+        log.warning("%s", missing)
 
 
 def _fetch_weights(settings: Mapping[str, Any], images: Workload) -> None:

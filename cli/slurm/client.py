@@ -15,7 +15,7 @@ from posecast.core.errors import PosecastError
 
 DEFAULT_MAX_ARRAY_SIZE = 1001
 # A user's defaults would filter the queue or redirect a command. The others describe the job that `submit` may run in.
-HIDDEN_VARIABLES = ("SQUEUE_", "SCANCEL_", "SLURM_CLUSTERS", "SLURM_CPU", "SLURM_MEM_", "SLURM_RESTART_COUNT")
+HIDDEN_VARIABLES = ("SQUEUE_", "SCANCEL_", "SINFO_", "SLURM_CLUSTERS", "SLURM_CPU", "SLURM_MEM_", "SLURM_RESTART_COUNT")
 
 
 class Cluster(NamedTuple):
@@ -59,6 +59,16 @@ def describe(cluster: str) -> Cluster:
     highest_index = max(int(found.get("MaxArraySize", DEFAULT_MAX_ARRAY_SIZE)) - 1, 0)
     name = cluster or found.get("ClusterName", "")
     return Cluster(name, min(highest_index, int(found.get("max_array_tasks", highest_index))))
+
+
+def cores_per_gpu(cluster: str, partition: str | None) -> int | None:
+    """Return the share of cores that a GPU has on every GPU node, or None if that cannot be told."""
+    try:
+        nodes = call("sinfo", cluster, "-h", "-o", "%c %G", *([f"--partition={partition}"] if partition else []))
+    except PosecastError:
+        return None
+    found = re.findall(r"^(\d+)\+? .*?gpu:(?:[^:(,\s]+:)?([1-9]\d*)", nodes, re.MULTILINE)
+    return min((int(cores) // int(gpus) for cores, gpus in found), default=None)
 
 
 def queued(cluster: str, names: Collection[str], timeout_s: float | None = None) -> dict[str, str]:

@@ -35,6 +35,10 @@ class Resources(Settings):
     setup: str = setting("", "Shell lines to run first.")
     python: str = setting(shlex.quote(sys.executable), "Shell words that start Python.")
 
+    @property
+    def names_cores(self) -> bool:
+        return bool(self.cpus or re.search(r"--cpus-per|(?:^|\s)-c", self.options))
+
     def option_words(self) -> list[list[str]]:
         try:
             return [words for line in self.options.splitlines() if (words := shlex.split(line, comments=True))]

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Sequence, Set
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import TypedDict
 
-from msgspec.structs import replace
+import msgspec
 
 from posecast.cache.manifest import Manifest
 from posecast.core.errors import PosecastError
@@ -19,6 +20,8 @@ from .ledger import Ledger, SubmittedJob
 from .script import LOG, Workload, dependency, directives, job_name, write_script
 
 log = logging.getLogger(__name__)
+
+MAX_CORES_PER_GPU = 8
 
 
 class Sent(TypedDict):
@@ -96,6 +99,9 @@ class _Submitter:
     def _send(self, work: Workload, left: Set[str], clusters: list[str]) -> list[SubmittedJob]:
         """Submit the parts that hold some of `left`: as one array, or as a job each where arrays are off."""
         ledger, wants = self._ledger, work.resources
+        # Most clusters would give one core, on which decoding and gathering batches starve the GPU.
+        if wants.gpus and not wants.names_cores and (share := client.cores_per_gpu(clusters[0], wants.partition)):
+            work = replace(work, resources=(wants := replace(wants, cpus=wants.gpus * min(share, MAX_CORES_PER_GPU))))
         array_limit = min(self._cluster(name).max_array_tasks for name in clusters)
         parts = min(wants.tasks, array_limit or wants.running or wants.tasks, len(work.items))
         shares = {number: take_part(work.items, f"{number}/{parts}") for number in range(1, parts + 1)}
@@ -115,7 +121,7 @@ class _Submitter:
                 write_atomically(path, script.encode(errors="surrogateescape"))
                 pattern = LOG.format(kind=work.kind, job="%j" if only else "%A", task=only or "%a")
                 number, cluster = client.sbatch(path, [*chain(*header)], pattern)
-                ledger.add(job := replace(job, id=number, cluster=cluster or job.cluster))
+                ledger.add(job := msgspec.structs.replace(job, id=number, cluster=cluster or job.cluster))
                 log.info("%s: submitted %d of %d parts as job %s, from %s", work.kind, len(tasks), parts, job.id, path)
             clusters = [job.cluster]  # so that later jobs can wait for all of them
             jobs.append(job)

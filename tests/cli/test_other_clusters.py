@@ -1,6 +1,7 @@
 """Clusters that the one-node Slurm cannot imitate, with small scripts in place of Slurm's programs."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ PROGRAMS = {
         grep " ${cluster:-home}$" queue | cut -d' ' -f1-3
     """,
     "scontrol": 'echo "ClusterName = home"; echo "MaxArraySize = ${ARRAY_SIZE:-1001}"',
+    "sinfo": "echo '128 (null)'; echo '48+ gpu:a100:4(S:0-1)'; echo '24 gpu:4,shard:16'",
 }
 
 
@@ -79,7 +81,7 @@ def test_the_local_cluster_is_recognised_by_its_name(submit):
 @pytest.mark.parametrize("size", ["0", "1"])
 def test_without_arrays_each_part_is_a_job(cli, submit, monkeypatch, size):
     monkeypatch.setenv("ARRAY_SIZE", size)
-    assert not any("array" in job["script"].lower() for job in submit("tasks = 2", "--dry-run"))
+    assert not any(re.search("--array|SLURM_ARRAY", job["script"]) for job in submit("tasks = 2", "--dry-run"))
     first, second, train = submit("tasks = 2")
     assert '--part "1/2"' in first["script"] and '--part "2/2"' in second["script"]
     assert "--dependency=afterany:1:2\n" in train["script"]
@@ -103,3 +105,15 @@ def test_a_job_that_minutes_stopped_has_not_failed(cli, submit, raw, cache, pyth
 def test_submit_says_what_the_run_will_lack(cli, submit, raw):
     cli("prepare", "ntu", "--raw", write(raw, {f"{made.TRAIN}.skeleton": b"cut"}), status=1)
     assert "1 of 4 clips is missing (1 damaged)" in cli("submit", "train", "ntu", "--out", "run")
+
+
+def test_submit_names_the_downloads_that_are_not_there(cli, submit, raw):
+    said = cli("submit", "train", "ntu", "--raw", raw, "--iaa", "p1", "--out", "run", "--dry-run")
+    assert "S002" in said and "4 of 4 clips have no video" in said
+
+
+@pytest.mark.parametrize(
+    ("site", "cores"), [("", ["6"]), ("gpus = 2", ["12"]), ("cpus = 3", ["3"]), ('options = ["--cpus-per-gpu=2"]', [])]
+)
+def test_a_gpu_job_asks_for_its_share_of_the_cores(submit, site, cores):
+    assert re.findall(r"SBATCH --cpus-per-task=(\d+)", submit(site)[-1]["script"]) == cores
