@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from posecast.cache.manifest import Manifest
 from posecast.cache.missing import find_missing
 from posecast.cli import options
 from posecast.cli.slurm import client
