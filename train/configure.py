@@ -28,7 +28,12 @@ def configure(manifest: Manifest, given: Mapping[str, Any], started: Run | None 
     given = {key: value for key, value in given.items() if value is not None}
     if unknown := sorted(given.keys() - {*SETTINGS, *MODEL_FLAGS, "options"}):
         raise SettingsError(f"unknown setting {unknown[0]!r}; there are: {', '.join(SETTINGS + MODEL_FLAGS)}, options")
-    options = dict(given.pop("options", {})) | {key: given.pop(key) for key in MODEL_FLAGS if key in given}
+    options, flags = given.pop("options", {}), {key: given.pop(key) for key in MODEL_FLAGS if key in given}
+    if not isinstance(options, Mapping):
+        raise SettingsError(f'options must be a table of names and values, as in {{"hidden": 128}}, not {options!r}')
+    if twice := [key for key in flags if options.get(key, flags[key]) != flags[key]]:
+        raise SettingsError(f"{twice[0]} is given twice, as a flag and as an option")
+    options = {**options, **flags}
     if given.get("steps") == 0:
         given["steps"] = None
     if started:
@@ -89,4 +94,7 @@ def recipe_keywords(recipe: str | os.PathLike[str] | None, dataset: str, given: 
     if recipe in built_in_recipes():
         model = (stored | given).get("model", GATED_MODEL if given.get("iaa") else DEFAULT_MODEL)
         stored = {key: value for key, value in stored.items() if key not in MODEL_FLAGS or accepts(model, key)}
-    return merge_settings(stored, given)
+    named = {*given, *given.get("options", ())}  # a flag overrides the recipe's option of that name, and the reverse
+    options = {key: value for key, value in stored.pop("options", {}).items() if key not in named & {*MODEL_FLAGS}}
+    stored = {key: value for key, value in stored.items() if key not in named & {*MODEL_FLAGS}}
+    return merge_settings(stored, {"options": options}, given)

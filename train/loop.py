@@ -26,6 +26,7 @@ from .runtime.stopping import Stopper
 from .runtime.tensorboard import tensorboard
 from .scoring.calibration import calibrate
 from .scoring.scorer import Scorer
+from .storage.tensors import BEST
 from .transfer import load_initial_weights
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class Trainer:
 
     def fit(self, run: Run, with_radius: bool = True) -> None:
         """Train until the run is finished or has to stop, and fit its radius."""
-        if reason := run.progress().finished(run.settings):
+        if (reason := run.progress().finished(run.settings)) and (run / BEST).exists():
             log.info("nothing to do: %s", reason)
         else:
             self._train(run)
@@ -78,6 +79,8 @@ class Trainer:
         else:
             state.network.model.initialise(self.training.sample(MAX_INITIAL_WINDOWS))
         progress, augment = state.progress, Augmenter(self.training.with_images(run), settings.augmentations)
+        if progress.finished(settings):  # only its best weights had gone
+            return state.save(0)
         with tensorboard(run.folder if group.is_main else None, progress.step) as plot:
             while True:
                 epoch_steps = self._train_epoch(state, augment)

@@ -13,6 +13,7 @@ from posecast.core.files import check_format, write_atomically
 from posecast.core.hashing import fingerprint
 from posecast.motion.skeleton import Skeleton
 
+from .models import MODELS
 from .progress import Progress, read_progress
 from .scoring.radius import Radius
 from .settings import Config, TrainSettings
@@ -72,7 +73,10 @@ class Run:
             stored = json.loads(path.read_bytes())
             check_format(stored["format"], FORMAT, path)
             stored = migration.migrate(stored, path.parent) if stored["format"] < FORMAT else stored
-            return msgspec.convert(stored | {"folder": path.parent}, cls)
+            run = msgspec.convert(stored | {"folder": path.parent}, cls)
+            if not run.is_own_model and run.settings.model not in MODELS:  # any other name would be imported
+                raise ValueError(f"there is no built-in model {run.settings.model!r}")
+            return run
         except (FileNotFoundError, NotADirectoryError):
             raise PosecastError(f"{folder} is not a run: it has no {RUN_FILE}") from None
         except (KeyError, TypeError, ValueError) as error:

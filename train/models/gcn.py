@@ -1,9 +1,6 @@
 """What the graph convolutional networks share: the image gate's options, their fast paths, and one family's trunk."""
 
-import ctypes
-import platform
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +12,7 @@ from posecast.train.settings import TrainSettings
 
 from .layers.gate import ImageGate
 from .layers.graph import Block, Layer
+from .layers.precision import has_bfloat16, keep_freed_memory
 from .model import Model, Values, distances
 
 # Below this many activations in a pass over the data, loading the compiled kernels takes longer than they save.
@@ -56,20 +54,6 @@ class GCN(Model):
         for layer in layers:
             layer.compiled = True
         return f"{precision}, compiled layers"
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Return whether the hardware has it. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    return (about := Path("/proc/cpuinfo")).exists() and "avx512_bf16" in about.read_text()
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and each step would page them in again."""
-    trim_threshold, mmap_threshold = -1, -3  # as mallopt numbers them
-    for option in (trim_threshold, mmap_threshold) if platform.libc_ver()[0] == "glibc" else ():
-        ctypes.CDLL(None).mallopt(option, 2**31 - 1)
 
 
 class Trunk(nn.Module):

@@ -13,7 +13,7 @@ from torch import Tensor
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
 from posecast.core.arrays import Array
-from posecast.core.errors import PosecastError
+from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.onnx import open_session
 from posecast.core.settings import flag
 from posecast.motion.axes import rotate
@@ -22,6 +22,7 @@ from posecast.train.models.model import distances
 from posecast.train.network import load_network
 from posecast.train.run import Run
 from posecast.train.runtime.distributed import ProcessGroup
+from posecast.train.settings import PRECISIONS
 from posecast.train.storage.graph import own_graph
 
 from .baselines import BASELINES
@@ -44,6 +45,10 @@ class Scorer:
     precision: str = "auto"
     room: int = 0  # the bytes of frames and features that may be held on the device
     left_out: list[str] = field(default_factory=list)  # the clips that a run had seen
+
+    def __post_init__(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise SettingsError(f"--precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
 
     def score(self, subject: Run | str, weights: Path | None = None, images: bool = True) -> Scores:
         """A run's radius is scored too, unless `weights` name others than it keeps or the windows reach beyond it."""
