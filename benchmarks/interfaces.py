@@ -17,10 +17,12 @@ import click
 import numpy as np
 from inputs import clip_names, write_many_clips
 from measure import POSECAST, command, quiet
+from tabulate import tabulate
 
 from posecast.cache import Windows
-from posecast.cli.text import table
+from posecast.cache.manifest import SPLITS
 from posecast.forecast import Forecaster
+from posecast.pipeline.datasets import ntu
 from posecast.pipeline.synthetic.files import skeleton_text
 from posecast.pipeline.synthetic.people import lower_oneself, random_stance
 from posecast.pipeline.synthetic.scenes import draw_frames
@@ -31,7 +33,7 @@ TINY = [
     for performer, takes in {1: 1, 6: 5, 3: 1}.items()
     for take in range(1, takes + 1)
 ]
-# Clips, how many of them have a video, frames of the file to predict from, and windows in a batch of forecasts.
+# Clips, how many of them have a video, frames in each of a user's files, and windows in a batch of forecasts.
 SIZES = {"7 clips": (TINY, 2, 50, 4), "6,600 clips": (clip_names(6600), 60, 900, 4096)}
 FILMED_FRAMES = 50
 COMMANDS = """
@@ -44,6 +46,8 @@ crop ntu
 features ntu
 prepare ntu
 prepare ntu --raw raw --name again --no-images
+check clips --raw takes
+prepare clips --raw takes
 fetch ntu
 status ntu
 status ntu --verify
@@ -52,12 +56,15 @@ preview ntu S001C001P001R001A001
 preview ntu
 submit train ntu --out queued --dry-run
 train ntu --out run --steps 20
-evaluate ntu --model zero-velocity
+evaluate ntu --model constant-velocity
+train ntu --out tuned --steps 20 --init pretrained
 evaluate ntu --run run
+evaluate ntu --run pretrained
 sweep grid.toml
 report run
 export onnx run
 predict run one.skeleton
+predict pretrained takes/s0_sit.csv
 export npz ntu --split test
 export pyskl ntu
 clean ntu
@@ -79,10 +86,19 @@ def write_inputs(names: list[str], videos: int, frames: int) -> None:
 
     Path("raw").mkdir()
     filmed, seen = names[:: len(names) // videos], poses(FILMED_FRAMES)
-    write("filmed.zip", ".skeleton", [skeleton_text({1: seen})], filmed)
     write("videos.zip", "_rgb.avi", [video_bytes(draw_frames(seen, stance, True, random))], filmed)
-    others = [skeleton_text({1: poses(length)}) for length in random.integers(45, 130, 30)]
-    write("others.zip", ".skeleton", others, [name for name in names if name not in filmed])
+    for split in SPLITS:  # each has recordings of its own, or a run would refuse to score them
+        own = [name for name in names if ntu.place(name).split == split]
+        others = [skeleton_text({1: poses(length)}) for length in random.integers(45, 130, 10)]
+        write(f"{split}.zip", ".skeleton", others, [name for name in own if name not in filmed])
+        shown = skeleton_text({1: poses(FILMED_FRAMES)})
+        write(f"{split}-filmed.zip", ".skeleton", [shown], [name for name in own if name in filmed])
+    Path("takes").mkdir()
+    header = ",".join(["time", *(f"{joint}_{axis}" for joint in ntu.dataset().recorded.joints for axis in "xyz")])
+    for take in range(max(len(names) // 100, 3)):
+        rows = np.c_[np.arange(frames) / 30, poses(frames).reshape(frames, -1)]
+        np.savetxt(f"takes/s{take}_sit.csv", rows, "%.4f", ",", header=header, comments="")
+    Path("takes/clips.toml").write_text('units = "m"')
     Path("one.skeleton").write_bytes(skeleton_text({1: poses(frames)}))
     Path("grid.toml").write_text('[sweep]\ndataset = "ntu"\n[train]\nsteps = 20\n[grid]\nseed = [0]')
 
@@ -96,6 +112,7 @@ def steps(batch: int) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "windows[i], 1000 times", lambda: [windows[number] for number in numbers]
     yield "windows.batch, of 1000", partial(windows.batch, numbers)
     yield "Forecaster.load", partial(Forecaster.load, "run")
+    yield "Forecaster.pretrained", partial(Forecaster.pretrained, joints="kinect")
     model, observed = Forecaster.load("run"), windows.batch(np.resize(numbers, batch))["observed"]
     yield "predict, of 4 or 4096 windows", partial(model.predict, observed)
     yield "forecast and radius, of the same", lambda: model.forecast(observed).radius()
@@ -104,18 +121,20 @@ def steps(batch: int) -> Iterator[tuple[str, Callable[[], object]]]:
 
 
 @click.command()
-def main() -> None:
+@click.option("--tiny", is_flag=True, help="Stop after the seven clips.")
+def main(tiny: bool) -> None:
     os.environ.pop("POSECAST_CACHE", None)
     seconds: dict[str, list[str]] = {}
-    for names, videos, frames, batch in SIZES.values():
+    for names, videos, frames, batch in list(SIZES.values())[: 1 if tiny else None]:
         with tempfile.TemporaryDirectory() as folder, chdir(folder), quiet():
             write_inputs(names, videos, frames)
             for title, work in steps(batch):
                 began = time.perf_counter()
                 work()
-                seconds.setdefault(title, []).append(f"{time.perf_counter() - began:.3f}")
-                print(title, *seconds[title], file=sys.__stderr__, flush=True)
-    print(table([["seconds", *SIZES], *([title, *times] for title, times in seconds.items())]))
+                seconds.setdefault(f"`{title}`", []).append(f"{time.perf_counter() - began:.3g}")
+                print(title, *seconds[f"`{title}`"], file=sys.__stderr__, flush=True)
+    rows = [[title, *times] for title, times in seconds.items()]
+    print(tabulate(rows, ["Seconds", *SIZES], "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import plain
@@ -15,7 +16,6 @@ from posecast.cache.rows import Rows
 from posecast.cache.shard import Place, file_identity
 from posecast.pipeline.datasets import ntu
 from posecast.pipeline.sources.raw import RawFile
-from posecast.train.settings import TrainSettings
 
 CLIPS, BATCH, BATCHES = 5000, 2048, 8
 
@@ -57,7 +57,7 @@ def zips_to_windows(inputs: Inputs, ours: bool):
 
 
 def write_frames(inputs: Inputs) -> None:
-    """The training frames in one HDF5 file, with a random image vector for each: few clips have a video."""
+    """Write the training frames to one HDF5 file, with a random image vector for each: few clips have a video."""
     import h5py
 
     positions = np.concatenate([piece for _, piece in Windows(inputs.cache, "ntu").positions.pieces()])
@@ -67,7 +67,7 @@ def write_frames(inputs: Inputs) -> None:
 
 
 def windows_with_features(inputs: Inputs) -> Windows:
-    """The training windows, with the vectors of `write_frames`."""
+    """Return the training windows, with the vectors of `write_frames`."""
     import h5py
 
     windows, path = Windows(inputs.cache, "ntu"), inputs.work / "frames.h5"
@@ -83,14 +83,13 @@ def batches(inputs: Inputs, how: str):
     import torch
     from torch.utils.data import DataLoader
 
-    from posecast.train.batches import Batches
+    from posecast.train.data.batches import Batches
 
     windows = windows_with_features(inputs)
     order = torch.randint(len(windows), (BATCHES, BATCH))
     if how.startswith("the trainer"):
-        held = Batches(windows, torch.device("cpu"), 0 if "mapped" in how else 2**40).with_images(
-            TrainSettings(iaa="p1")
-        )
+        run = SimpleNamespace(image_size=1536, settings=SimpleNamespace(control=None))  # all that is asked of a run
+        held = Batches(windows, torch.device("cpu"), 0 if "mapped" in how else 2**40).with_images(run)
         return order.numel(), lambda: [len(held.gather(numbers)) for numbers in order]
     data = plain.WindowFile(inputs.work / "frames.h5", windows.index["row"]) if how == "plain" else windows
     loader = DataLoader(
