@@ -47,6 +47,7 @@ class FileEntry(TypedDict):
     copies: list[Any]  # each a `Copy`, or the list that JSON makes of one
     conflict: bool  # the copies differ
     gone: NotRequired[bool]  # the last scan found no copy
+    read_with: NotRequired[dict[str, Any]]  # the earlier values of facts, such as fps, that changed after it had gone
 
 
 class ClipEntry(TypedDict):

@@ -1,6 +1,6 @@
 """Finding a user's recordings that are stored under several names, so that only one of each is used."""
 
-from posecast.cache.manifest import Manifest
+from posecast.cache.manifest import ClipEntry, Manifest
 from posecast.cache.provenance import Provenance, signature
 from posecast.cache.shard import read_shard
 from posecast.core.hashing import fingerprint
@@ -12,10 +12,7 @@ def find_copies(manifest: Manifest) -> None:
     Of clips with the same poses the oldest is used, unless it has been renamed or only another has a video.
     """
     clips, done = manifest.usable(), manifest.finished(["joints"])["joints"]
-    ranks = {
-        name: ("video" not in clip["files"], clip["files"]["skeleton"].get("gone", False), manifest.file_key(name))
-        for name, clip in clips.items()
-    }
+    ranks = {name: (manifest.file_key(name), _drawbacks(clip)) for name, clip in clips.items()}
     state = fingerprint(ranks, {shard: header.digest for shard, header in done.items()})
     if len(done) < len(manifest.stages["joints"]["shards"]):
         manifest.copies = {copy: first for copy, first in manifest.copies.items() if copy in clips and first in clips}
@@ -24,7 +21,12 @@ def find_copies(manifest: Manifest) -> None:
         manifest.copies, manifest.compared = _compare(manifest, ranks), state
 
 
-def _compare(manifest: Manifest, ranks: dict[str, tuple[bool, bool, int]]) -> dict[str, str]:
+def _drawbacks(clip: ClipEntry) -> tuple[bool, ...]:
+    skeleton = clip["files"]["skeleton"]
+    return bool(skeleton.get("read_with")), "video" not in clip["files"], skeleton.get("gone", False)
+
+
+def _compare(manifest: Manifest, ranks: dict[str, tuple[int, tuple[bool, ...]]]) -> dict[str, str]:
     poses = {}
     for shard in manifest.stages["joints"]["shards"]:
         for name, record in read_shard(manifest.path("joints", shard), {"positions"}).records.items():
@@ -42,7 +44,7 @@ def _compare(manifest: Manifest, ranks: dict[str, tuple[bool, bool, int]]) -> di
     for group in groups.values():
         if readable := [name for name in group if name in poses]:
             # Only files with the same bytes are sure to have been given the same split.
-            same_file = [name for name in readable if ranks[name][2] == ranks[readable[0]][2]]
+            same_file = [name for name in readable if ranks[name][0] == ranks[readable[0]][0]]
             used = min(same_file, key=ranks.__getitem__)
             copies |= {name: used for name in group if name != used}
     return copies

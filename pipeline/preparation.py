@@ -1,5 +1,6 @@
 """A preparation from start to end: settle its settings, scan its sources, run its stages."""
 
+import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -190,7 +191,7 @@ def plan(
     facts |= {"description": description, "raw": paths}
     manifest = replace(stored, **facts) if stored else Manifest(folder=folder, dataset=dataset_name, **facts)
     is_redescribed = stored and stored.description != description
-    changes = _redescribe(manifest, stored, dataset) if stored and is_redescribed else []
+    changed = _redescribe(manifest, stored, dataset) if stored and is_redescribed else {}
     manifest.settings = settle(dataset.defaults, manifest.settings, settings)
     stages = {key: STAGES[key].build(dataset, manifest.settings, machine) for key in dataset.stages}
     wanted_stages(manifest, stages, only)
@@ -198,8 +199,8 @@ def plan(
         raise SettingsError(f"{dataset_name} has no --splits {manifest.settings['splits']}")
     if raw or is_redescribed or "splits" in settings or not only or stages[only].roles:
         scan(manifest, dataset, checksums or dataset.user_named)
-    if changes:
-        _refuse_relabelling(manifest, changes)
+    if dataset.user_named:
+        _refuse_relabelling(manifest, changed, _reading_facts(dataset))
     assign_splits(manifest, dataset)
     members = manifest.members()
     manifest.notes = dataset.notes([name for name, clip in manifest.clips.items() if "skeleton" in clip["files"]])
@@ -235,8 +236,8 @@ def settle(defaults: Mapping[str, Any], stored: Mapping[str, Any], given: Mappin
     return values
 
 
-def _redescribe(manifest: Manifest, stored: Manifest, dataset: Dataset) -> list[str]:
-    """Apply a new description, and return the names of the changes that alter what stored poses mean."""
+def _redescribe(manifest: Manifest, stored: Manifest, dataset: Dataset) -> dict[str, Any]:
+    """Apply a new description, and return the earlier values of those `_reading_facts` that it changes."""
     before = load_dataset(stored.dataset, stored.description)
     old, new = stored.description, manifest.description
     if before.naming != dataset.naming:
@@ -247,23 +248,31 @@ def _redescribe(manifest: Manifest, stored: Manifest, dataset: Dataset) -> list[
     if before.splitting != dataset.splitting:
         for clip in manifest.clips.values():
             clip["split"] = ""
-    was = {**before.reading, **before.conversion, "fps": stored.fps, "up": before.up}
-    now = {**dataset.reading, **dataset.conversion, "fps": dataset.fps, "up": dataset.up}
-    changes = [key for key in was if was[key] is not None and fingerprint(was[key]) != fingerprint(now.get(key))]
-    if set(changes) - before.reading.keys():  # no folder's name depends on these
+    was, now = _reading_facts(before), _reading_facts(dataset)
+    changed = {key: value for key, value in was.items() if value is not None and value != now.get(key)}
+    if changed.keys() - before.reading.keys():  # no folder's name depends on these
         manifest.revision += 1
-    return changes
+    return changed
 
 
-def _refuse_relabelling(manifest: Manifest, changes: list[str]) -> None:
-    is_gone = {name: clip["files"]["skeleton"].get("gone") for name, clip in manifest.usable().items()}
-    present = {manifest.file_key(name) for name in is_gone if not is_gone[name]} - {0}
-    lost = [name for name in is_gone if is_gone[name] and manifest.file_key(name) not in present]
-    if lost:
+def _reading_facts(dataset: Dataset) -> dict[str, Any]:
+    """Return all that decides what stored poses mean, as JSON stores it."""
+    return dict(json.loads(json.dumps({**dataset.reading, **dataset.conversion, "fps": dataset.fps, "up": dataset.up})))
+
+
+def _refuse_relabelling(manifest: Manifest, changed: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+    """Refuse to use clips that were read with other `facts` and cannot be read again."""
+    for clip in manifest.clips.values():
+        if (file := clip["files"].get("skeleton")) and file.get("gone"):
+            earlier = {**changed, **file.get("read_with", {})}
+            file["read_with"] = {key: value for key, value in earlier.items() if value != facts.get(key)}
+    stale = {name: clip["files"]["skeleton"].get("read_with") for name, clip in manifest.usable().items()}
+    sound_files = {manifest.file_key(name) for name in stale if not stale[name]} - {0}
+    if lost := [name for name in stale if stale[name] and manifest.file_key(name) not in sound_files]:
         raise PosecastError(
-            f"{', '.join(changes)} would change, but {len(lost):,} of the prepared clips, such as {lost[0]}, cannot be "
-            "read again because their files have gone. Nothing was changed. Prepare the new recordings under another "
-            "--name, or put the old files back, or exclude their clips."
+            f"{', '.join(stale[lost[0]] or ())} would change, but {len(lost):,} of the prepared clips, such as {lost[0]}, "
+            "cannot be read again because their files have gone. Nothing was changed. Prepare the new recordings "
+            "under another --name, or put the old files back, or exclude their clips."
         )
 
 

@@ -85,7 +85,11 @@ def _find(manifest: Manifest, dataset: Dataset) -> Found:
     for name, role, file in _listed(manifest):
         for copy in (Copy(*copy) for copy in file["copies"] if copy[0] in unchanged):
             found[name, role][str(copy)] = copy
-    return {key: _one_format([copies[place] for place in sorted(copies)], dataset) for key, copies in found.items()}
+    used = {key: _one_format([copies[place] for place in sorted(copies)], dataset) for key, copies in found.items()}
+    for key, copies in found.items():
+        for copy in (copy for copy in copies.values() if copy not in used[key]):
+            manifest.sources[copy.source]["ignored"] += 1
+    return used
 
 
 def _one_format(copies: list[Copy], dataset: Dataset) -> list[Copy]:

@@ -84,18 +84,13 @@ def _keep_what_needs_raw_files(records: dict[str, Record], stored: dict[str, Rec
     """
     for name, theirs in stored.items():
         ours, made = records.get(name), theirs.arrays or theirs.held
-        if ours is None:
-            if made:
-                records[name] = Record(
-                    inputs="", sources=theirs.sources, state="waiting", held=made, version=theirs.version
-                )
-        elif (
-            ours.state != "ok"
-            and theirs.state == "ok"
-            and (theirs.inputs, theirs.version) == (ours.inputs, ours.version)
-        ):
+        if ours is None and made:
+            records[name] = replace(theirs, inputs="", state="waiting", problem="", arrays={}, held=made)
+        elif ours is None or ours.state == "ok":
+            continue
+        elif (theirs.state, theirs.inputs, theirs.version) == ("ok", ours.inputs, ours.version):
             records[name] = theirs
-        elif ours.state != "ok" and not ours.arrays and _same_main_file(ours, theirs):
+        elif not ours.arrays and _same_main_file(ours, theirs):
             ours.held, ours.version = made, theirs.version
 
 

@@ -159,7 +159,7 @@ def test_a_lost_parse_shard_with_no_source_costs_no_later_work(cli, raw, cache, 
     assert len(Windows(cache, "ntu", with_features=True)) == 18
 
 
-def test_a_flipped_bit_is_found_never_read_and_mended(cli, cache, prepared):
+def test_a_flipped_bit_is_found_never_read_and_rebuilt(cli, cache, prepared):
     before = stored(cache)
     path = Manifest.open(cache, "ntu").path("joints", "S001P001")
     flip(path)
@@ -172,7 +172,7 @@ def test_a_flipped_bit_is_found_never_read_and_mended(cli, cache, prepared):
     assert rewritten(cache, prepared) == {("joints", "S001P001")}
 
 
-def test_damage_met_by_a_later_stage_is_mended_in_the_same_run(cli, cache, prepared):
+def test_damage_met_by_a_later_stage_is_rebuilt_in_the_same_run(cli, cache, prepared):
     for shard in ("S001P001", "S001P002"):
         flip(Manifest.open(cache, "ntu").path("parse", shard))
     cli("prepare", "ntu", "--max-step-mm", "400")

@@ -113,6 +113,7 @@ def test_one_take_in_two_formats_is_one_clip(cli, raw, cache):
     files = takes("s1_a") | {"s1_a.npz": made.npz_bytes(positions=walk(50, 20))}
     cli("prepare", "clips", "--raw", write(raw, described(files)))
     assert speeds(cache) == {"s1_a": ("train", 20)}
+    assert cli("status", "clips", "--json")["ignored_files"] == 2  # with clips.toml
 
 
 @pytest.mark.parametrize("change", [{"fps": 15}, {"units": "cm"}])
@@ -124,6 +125,15 @@ def test_a_second_batch_with_other_facts_relabels_nothing(cli, raw, cache, chang
     said = cli("prepare", "clips", "--raw", write(raw / "b", described(second, **change)), status=1)
     assert f"{next(iter(change))} would change" in said
     assert (cache / "clips/default/manifest.json").read_bytes() == before
+
+
+def test_a_clip_that_was_excluded_for_a_new_rate_comes_back_only_at_its_own(cli, raw, cache):
+    cli("prepare", "clips", "--raw", write(raw, described(takes("s1_a", "s2_a"))))
+    (raw / "s1_a.csv").unlink()
+    cli("prepare", "clips", "--raw", write(raw, described({}, fps=25, exclude=["s1_a"])))
+    assert "fps would change" in cli("prepare", "clips", "--raw", write(raw, described({}, fps=25)), status=1)
+    cli("prepare", "clips", "--raw", write(raw, described({})))
+    assert {clip: speed for clip, (_, speed) in speeds(cache).items()} == {"s1_a": 10, "s2_a": 11}
 
 
 def test_a_corrected_rate_reaches_every_shard(cli, raw, cache):

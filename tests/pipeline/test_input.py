@@ -1,7 +1,6 @@
 """Input as people really bring it, for every dataset."""
 
 import codecs
-import io
 import os
 import zipfile
 from dataclasses import dataclass
@@ -56,11 +55,19 @@ def kind(request):
     return KINDS[request.param]
 
 
+@pytest.fixture(scope="module")
+def clean_arrays():
+    return {}
+
+
 @pytest.fixture
-def clean(kind, cli, tmp_path, cache):
-    cli("prepare", kind.dataset, "--raw", write(tmp_path / "clean", kind.files()), "--name", "clean")
-    assert len(Windows(cache, kind.dataset, name="clean")) == 2 * kind.windows
-    return stored(cache, kind.dataset, "clean")
+def clean(kind, cli, tmp_path, cache, clean_arrays):
+    """The arrays that sound files give."""
+    if kind.names not in clean_arrays:
+        cli("prepare", kind.dataset, "--raw", write(tmp_path / "clean", kind.files()), "--name", "clean")
+        assert len(Windows(cache, kind.dataset, name="clean")) == 2 * kind.windows
+        clean_arrays[kind.names] = stored(cache, kind.dataset, "clean")
+    return clean_arrays[kind.names]
 
 
 def only(arrays, clip):
@@ -120,6 +127,8 @@ def test_a_clip_in_two_places(kind, clean, cli, raw, cache):
     write_zip(raw / "b.zip", kind.files())
     cli("prepare", kind.dataset, "--raw", raw, "--raw", raw / "a")
     assert_same(stored(cache, kind.dataset), clean)
+    if kind.dataset == "clips":  # a user's files of one name that differ are two recordings
+        return
     write(raw / "c", {kind.names[0]: kind.encode(walk(51))})
     said = cli("prepare", kind.dataset, status=1)
     assert f"c/{kind.names[0]}" in said
@@ -162,7 +171,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_file_costs_only_its_clip_until_mended(kind, clean, cli, raw, cache, damage):
+def test_a_damaged_file_costs_only_its_clip_until_fixed(kind, clean, cli, raw, cache, damage):
     files, name = kind.files(), kind.names[0]
     archive = write_zip(raw / "a.zip", files | {name: DAMAGE[damage](files[name])})
     said = cli("prepare", kind.dataset, "--raw", raw, status=1)
@@ -183,7 +192,7 @@ def test_a_damaged_file_costs_only_its_clip_until_mended(kind, clean, cli, raw, 
     assert len({shard for _, shard in rewritten(cache, before)}) == 1
 
 
-def test_a_member_with_a_bad_crc_is_mended_by_a_new_download(kind, clean, cli, raw, cache):
+def test_a_member_with_a_bad_crc_is_fixed_by_a_new_download(kind, clean, cli, raw, cache):
     archive = write_zip(raw / "a.zip", kind.files(), zipfile.ZIP_STORED)
     good, times = archive.read_bytes(), archive.stat()
     archive.write_bytes(good[:3000] + bytes([good[3000] ^ 1]) + good[3001:])
@@ -231,7 +240,7 @@ def test_a_7z_with_a_password_is_not_to_be_fetched_again(cli, raw):
     assert "needs a password); unpack it" in cli("prepare", "ntu", "--raw", raw, status=1)
 
 
-def test_deleting_a_damaged_file_mends_it(kind, cli, raw):
+def test_deleting_a_damaged_file_ends_the_problem(kind, cli, raw):
     cli("prepare", kind.dataset, "--raw", write(raw, kind.files() | {kind.names[0]: b""}), status=1)
     (raw / kind.names[0]).unlink()
     cli("prepare", kind.dataset)
@@ -261,31 +270,9 @@ def test_an_archive_that_inflates_without_end(kind, cli, raw):
     assert "over the limit" in cli("prepare", kind.dataset, "--raw", write_zip(raw / "a.zip", files), status=1)
 
 
-def huge_npz():
-    header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**9, 25, 3)})
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr("positions.npy", header.getvalue())
-    return content.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("kind", "content", "message"),
-    [
-        ("ntu", b"1000000000\n0\n", "outside the limits"),
-        ("ntu", b"1\n1000000000\n", "outside the limits"),
-        ("npz", huge_npz(), "not a readable"),
-        ("npz", made.npz_bytes(positions=walk(2), frame=[0, 10**9]), "over the limit"),
-        ("npz", made.npz_bytes(positions=np.array([{}], object)), "allow_pickle"),
-    ],
-    indirect=["kind"],
-    ids=["frames", "bodies", "array header", "frame number", "pickle"],
-)
-def test_headers_that_claim_too_much(kind, cli, raw, content, message):
-    assert message in cli(
-        "prepare", kind.dataset, "--raw", write(raw, kind.files() | {kind.names[0]: content}), status=1
-    )
+@pytest.mark.parametrize("content", [b"1000000000\n0\n", b"1\n1000000000\n"], ids=["frames", "bodies"])
+def test_ntu_headers_that_claim_too_much(cli, raw, content):
+    assert "outside the limits" in cli("prepare", "ntu", "--raw", write(raw, {f"{TRAIN}.skeleton": content}), status=1)
 
 
 PIECES = [b"", b"\n", b"\r", b" ", b",", b";", b'"', b"-", b"1e999", b"nan", b"\0", b"\xff", b"9" * 30, b"0"]

@@ -105,7 +105,7 @@ def test_a_disk_that_really_fills_up_at_any_point(cli, command, cache, small_dis
     torch.testing.assert_close(weights(disk / "run"), weights(cache / "run"), rtol=0, atol=0)
 
 
-def test_a_flipped_bit_or_a_deleted_shard_in_any_stage_is_never_read_and_is_mended(cli, command, cache):
+def test_a_flipped_bit_or_a_deleted_shard_in_any_stage_is_never_read_and_is_rebuilt(cli, command, cache):
     expected, chance = stored(cache), random.Random(0)
     item = Windows(cache, "ntu", with_features=True)[0]
     manifest = Manifest.open(cache, "ntu")
