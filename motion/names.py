@@ -7,6 +7,7 @@ from functools import lru_cache
 
 _SIDES = {"left": "left", "l": "left", "right": "right", "r": "right"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z]+")
+_INITIAL_SIDE = re.compile(r"([lr])([uf]arm|shoulder|elbow|wrist|hand|hip|thigh|knee|shin|ankle|foot|toe)")
 _SPELLED_SIDE = re.compile(r"(left|right)(.+)|(.+)(left|right)")
 
 
@@ -73,7 +74,8 @@ def _key(words: list[str]) -> str:
         return f"{_SIDES[words[sides[0]]]}_{''.join(words[: sides[0]] + words[sides[0] + 1 :])}"
     if spelled := _SPELLED_SIDE.fullmatch(whole := "".join(words)):
         return f"{spelled[1] or spelled[4]}_{spelled[2] or spelled[3]}"
-    return whole
+    initial = _INITIAL_SIDE.fullmatch(whole)
+    return f"{_SIDES[initial[1]]}_{initial[2]}" if initial else whole
 
 
 def _with_initial_side(key: str, keys: set[str]) -> str:

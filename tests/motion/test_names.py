@@ -63,6 +63,11 @@ def test_an_upper_body_keeps_its_part_of_the_tree():
     assert build_skeleton(joints) == build_skeleton("kinect").keep(joints)
 
 
+def test_one_arm_alone_keeps_its_meaning():
+    joints = [joint for joint in known_joints("motive") if joint not in ("RUArm", "RFArm", "RHand")]
+    assert identify_skeleton(joints) == "motive" and find_landmarks(build_skeleton(joints))["left_shoulder"] == "LUArm"
+
+
 def test_a_root_is_added_where_no_pelvis_is_tracked():
     coco, markers = build_skeleton("coco"), build_skeleton(["LASI", "RASI", "m1", "m2", "m3"])
     assert (coco.root, tracked_joints(coco)) == ("hips_midpoint", known_joints("coco"))
