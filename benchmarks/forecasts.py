@@ -10,14 +10,14 @@ from inputs import Inputs
 from measure import Case
 from training import NAMES
 
+from posecast.pipeline import prepare
 from posecast.pipeline.datasets import kinect
-from posecast.pipeline.preparation import prepare
 from posecast.pipeline.vision.weights import DEFAULT_BACKBONE
 
 
 def cases(inputs: Inputs) -> Iterator[Case]:
     from posecast.forecast import Forecaster
-    from posecast.train.trainer import train
+    from posecast.train import train
 
     # One clip, named once for training and once for validation, is enough to start a gated run.
     files, (name, video) = inputs.work / "live", next(iter(inputs.videos().items()))
@@ -32,18 +32,18 @@ def cases(inputs: Inputs) -> Iterator[Case]:
         run = inputs.work / f"{model}-{gate}"
         train(inputs.cache, "ntu", run, name="live", model=model, iaa=gate, steps=1, device="cpu")
         Forecaster.load(run)
-        title = f"Forecast one window, {NAMES[model]}" + ", gate P1 x 2, with a 1080p frame" * bool(gate)
-        yield Case(title, "ms", *(partial(side, inputs, run) for side in (ours, eager)), "2x" if gate else "3x", 5)
+        title = f"Forecast one window, {NAMES[model]}" + (", gate P1 x 2, with a 1080p frame" if gate else "")
+        yield Case(title, "ms", *(partial(side, inputs, run) for side in (ours, eager)), warm_up=5)
     for model in ("joint-mixer", "tim", "irb", "simlpe"):
         train(inputs.cache, "ntu", run := inputs.work / model, name="live", model=model, steps=1, device="cpu")
         Forecaster.load(run)
         against = partial(eager, inputs, inputs.work / "msr-gcn-None") if model == "joint-mixer" else None
-        title = f"Forecast one window, {model}" + ", against MSR-GCN" * bool(against)
-        yield Case(title, "ms", partial(ours, inputs, run), against, "10x" * bool(against), 5)
+        title = f"Forecast one window, {model}" + (", against MSR-GCN" if against else "")
+        yield Case(title, "ms", partial(ours, inputs, run), against, warm_up=5)
 
 
 def live_input(inputs: Inputs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """12 poses of 25 joints, a frame, and the last pose's pixels."""
+    """Return 12 poses of 25 joints, a frame, and the last pose's pixels."""
     import av
 
     parsed = next(iter(inputs.stored("parse", name="live").values()))
@@ -61,16 +61,17 @@ def ours(inputs: Inputs, run):
 
 
 def eager(inputs: Inputs, folder):
-    """The model as published: for MSR-GCN that computes all four scales."""
+    """Run the model as published, which for MSR-GCN computes all four scales."""
     import timm
     import torch
     from PIL import Image
 
+    from posecast.train.network import load_network
     from posecast.train.run import Run
 
     run, (poses, frame, pixels) = Run.open(folder), live_input(inputs)
     model, kept = (
-        plain.as_published(run.load_model()),
+        plain.as_published(load_network(run).model),
         [kinect.recorded().index(joint) for joint in run.skeleton.joints],
     )
     backbone = timm.create_model(DEFAULT_BACKBONE, num_classes=0).eval() if run.image_size else None

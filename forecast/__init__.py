@@ -1,6 +1,7 @@
-"""A trained run at work: live forecasts, forecasts from a file, and ONNX."""
+"""A trained run or the pretrained weights at work: forecasts from arrays, from a live tracker and from a file."""
 
-from .forecaster import Forecast, Forecaster
+from .forecaster import Forecaster
+from .predictor import Forecast
 from .stream import Stream
 
 __all__ = ["Forecast", "Forecaster", "Stream"]

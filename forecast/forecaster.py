@@ -1,72 +1,88 @@
 """Forecasting from poses as a tracker gives them."""
 
+import math
 import os
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
-import torch
 
 from posecast.core.arrays import Array
 from posecast.core.devices import Machine
-from posecast.core.errors import InputError, PosecastError
-from posecast.core.onnx import open_session
-from posecast.train.run import IMAGE, POSE, Run
-from posecast.train.scoring.radius import COVERAGE, Radius
+from posecast.core.errors import InputError, SettingsError
+from posecast.motion.axes import check_up
+from posecast.motion.known import build_skeleton
+from posecast.motion.skeleton import Skeleton
+from posecast.motion.units import Units, mm_per_unit
+from posecast.train.run import Run
 
-from .poses import Body
-from .standalone import converted
+from .camera import Camera
+from .history import History
+from .networks import Network, Pretrained, Trained
+from .poses import Body, read_poses
+from .predictor import Forecast, Predictor
 from .stream import Stream
 
-if TYPE_CHECKING:
-    from .camera import Camera
-
-CHUNK = 16  # windows whose activations stay in cache
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """`future` is what `Forecaster.predict` gives."""
-
-    future: Array
-    _observed: Array = field(repr=False)  # as the model saw it
-    _anchors: Array = field(repr=False)
-    _radius: Radius | None = field(repr=False)
-
-    def radius(self, coverage: float = COVERAGE) -> Array:
-        """In mm, for each frame and joint of `future`: the joint stays that near in this share of forecasts."""
-        if not self._radius:
-            raise PosecastError(
-                "this run has no radius: its `posecast train` command, run again, makes one or says why not"
-            )
-        forecast = torch.from_numpy(self.future - self._anchors[:, -1:])
-        return (
-            self._radius(torch.from_numpy(self._observed), forecast, coverage).numpy().reshape(self.future.shape[:-1])
-        )
+Joints = str | Sequence[str] | Skeleton
 
 
 class Forecaster:
-    """A trained run. Positions are millimetres in the caller's coordinates, with the axes of its training data.
+    """A trained run or the pretrained weights, for poses in the caller's joints, rate, units and axes.
 
     `observed` and `future` are numbers of frames at `fps`. `joints` names the joints of a forecast, and
     `recorded_joints` those of a whole tracked pose; input may have either.
     """
 
-    def __init__(self, run: Run, machine: Machine) -> None:
-        self.run, self.body, self._machine = run, Body(run), machine
-        self.observed, self.future, self.fps = run.observed, run.future, run.fps
-        self.joints, self.recorded_joints = list(run.skeleton.joints), list(self.body.dataset.recorded.joints)
-        self.uses_images, self.needs_images, self._radii = run.uses_images, run.needs_images, run.radii()
-        self._session = open_session(*converted(run), machine.workers)
+    def __init__(self, predictor: Predictor, camera: Camera | None = None) -> None:
+        self._predictor, self._camera = predictor, camera
+        self.observed, self.future, self.fps = predictor.observed, predictor.future, predictor.fps
+        whole = predictor.whole
+        self.joints, self.recorded_joints = [whole.joints[joint] for joint in whole.outputs], list(whole.joints)
+        self.run = predictor.model.run if isinstance(predictor.model, Trained) else None
+        self.has_radius = predictor.model.has_radius
+        self.uses_images, self.needs_images = camera is not None, bool(self.run and self.run.needs_images)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], *, threads: int | None = None, device: str = "auto") -> Self:
-        """The model runs on `threads` cores, by default all. `device` is for the image networks."""
-        return cls(Run.open(folder), Machine(jobs=threads, device=device))
+    def load(
+        cls,
+        run: str | os.PathLike[str],
+        *,
+        joints: Joints | None = None,
+        fps: float | None = None,
+        units: Units = "mm",
+        up: str | None = None,
+        threads: int | None = None,
+        device: str = "auto",
+    ) -> Self:
+        """Load the run in the folder `run`, or "pretrained". The first load of a run converts it, which needs torch.
+
+        `joints` are the caller's: a known skeleton such as "azure-kinect", or their names. They must include the
+        run's, and forecasts then have all of them. `units` is a name such as "m", or the millimetres in one unit.
+        `up` is an axis such as "z" or "-y". By default, joints, rate and axes are those of the training data.
+        The model runs on `threads` cores, by default all. `device` is for the image networks.
+        """
+        if is_pretrained(run):
+            return cls.pretrained(joints or "kinect", fps=fps or 30, units=units, up=up, threads=threads or 1)
+        machine = Machine(jobs=threads, device=device)
+        model = Trained(Run.open(run), machine.workers)
+        bodies = model.own_bodies() if joints is None else [_body(joints)]
+        predictor = _predictor(model, bodies, model.fps if fps is None else fps, units, up)
+        return cls(predictor, Camera(model, machine) if model.run.uses_images else None)
+
+    @classmethod
+    def pretrained(
+        cls, joints: Joints = "kinect", *, fps: float = 30, units: Units = "mm", up: str | None = None, threads: int = 1
+    ) -> Self:
+        """Load the weights that ship with posecast, for any human skeleton. They forecast 1 s from 0.4 s of poses.
+
+        The keywords are those of `load`. With no `up`, it is the axis along which the person stands, or else y.
+        """
+        body = _body(joints)
+        return cls(_predictor(Pretrained(body, threads), [body], fps, units, up))
 
     def predict(self, observed: Any, image: Any = None, *, pixels: Any = None) -> Array:
-        """(observed, joints, 3) to (future, joints, 3); or a batch of those, with a batch of images and pixels.
+        """Forecast (future, joints, 3) from (observed, joints, 3), or a batch of those with a batch of images.
 
         `image` is the RGB frame of the last observed pose, or its vector from the shards. `pixels` (joints, 2)
         are that pose's joints in the frame; without them it is projected. A model that uses no image ignores both.
@@ -74,48 +90,69 @@ class Forecaster:
         return self.forecast(observed, image, pixels=pixels).future
 
     def forecast(self, observed: Any, image: Any = None, *, pixels: Any = None) -> Forecast:
-        """As `predict`, and with a radius."""
-        poses = self.body.read(observed, "observed", [(self.observed,), (None, self.observed)])
-        single = poses.ndim == 3
+        """Forecast as `predict` does, and with a radius."""
+        predictor = self._predictor
+        poses = read_poses(observed, "observed", [(self.observed,), (None, self.observed)], list(predictor.bodies))
+        body, single = predictor.bodies[poses.shape[-2]], poses.ndim == 3
         if single:
             poses, image, pixels = poses[None], None if image is None else [image], [pixels]
-        kept = self.body.keep(poses)
-        self.body.require_tracked(kept)
-        self.body.require_millimetres(kept[:, -1])
-        anchors = self.body.anchors(poses)
-        inputs = {"observed": kept - anchors}
-        if self.uses_images:
-            inputs["features"] = self._features(image, poses[:, -1], [None] * len(poses) if pixels is None else pixels)
-        future = np.empty((len(poses), self.future, *kept.shape[2:]), np.float32)
-        for first in range(0, len(poses), CHUNK):
-            chunk = {name: array[first : first + CHUNK] for name, array in inputs.items()}
-            future[first : first + CHUNK] = self._session.run(None, chunk)[0]
-        future += anchors[:, -1:]
-        radius = self._radii.get(IMAGE if self.uses_images and image is not None else POSE)
-        return Forecast(future[0] if single else future, inputs["observed"], anchors, radius)
+        with np.errstate(over="ignore"):
+            poses *= predictor.mm
+        missing = body.missing(poses)
+        poses[missing] = np.nan
+        predictor.check_size(body, poses[:, -1])
+        up = predictor.up_of(body, poses[:, -1])
+        route, network = predictor.route(body, up), None
+        if self.run and (lacking := np.argwhere(missing & route.needed)).size:
+            window, frame, joint = lacking[0]
+            raise InputError(
+                f"{body.joints[joint]} is missing (NaN or zero) in frame {frame} of window {window}; "
+                "`stream()` bridges short losses"
+            )
+        if self._camera:
+            network = self._camera.network_for(image, route.in_own_axes(poses[:, -1]), pixels)
+        if missing[..., body.outputs].any():
+            return self._bridged(body, up, poses, missing, network, single)
+        poses = predictor.at_model_rate(poses)
+        return predictor.forecast(body, route, poses[0] if single else poses, network)
 
     def stream(self) -> Stream:
-        """A history for one person, to push poses into. A forecaster may have many."""
-        return Stream(self)
+        """Return a history for one person, to push poses into. A forecaster may have many."""
+        return Stream(self._predictor, self._camera)
 
-    @cached_property
-    def camera(self) -> "Camera":
-        from .camera import Camera
+    def _bridged(
+        self, body: Body, up: str | None, poses: Array, missing: Array, network: Network | None, single: bool
+    ) -> Forecast:
+        """Forecast from windows with lost joints, which are bridged as in a stream."""
+        predictor, histories = self._predictor, []
+        for number, (window, lost) in enumerate(zip(poses, missing, strict=True)):
+            if lost[[0, -1]].all(axis=1).any():
+                raise InputError(f"every joint is missing (NaN or zero) in the first or last frame of window {number}")
+            histories.append(history := History(body, predictor.model.observed, predictor.model.fps))
+            for frame in np.flatnonzero(~lost.all(axis=1)):
+                history.add(frame / self.fps, window[frame], lost[frame] if lost[frame].any() else None)
+        if self.run:  # all windows take one route
+            windows, unseen = np.array([h.window() for h in histories]), np.array([h.unseen for h in histories])
+            return predictor.forecast(
+                body, predictor.route(body, up), windows[0] if single else windows, network, unseen
+            )
+        each = [
+            predictor.forecast(body, predictor.route(body, up, h.absent), np.asarray(h.window()), None, h.unseen)
+            for h in histories
+        ]
+        return each[0] if single else Forecast.stack(each)
 
-        return Camera(self.run, self.body.dataset, self._machine)
 
-    def _features(self, images: Any, last: Array, pixels: Any) -> Array:
-        if images is None and self.needs_images:
-            raise InputError(f"{self.run.folder} uses an image: give the last observed pose's RGB frame as image=")
-        if images is None:
-            return np.full((len(last), self.run.image_size), np.nan, np.float32)
-        if len(images) != len(last) or len(pixels) != len(last):
-            raise InputError(f"{len(last)} windows need as many images and pixels, not {len(images)} and {len(pixels)}")
-        vectors = np.empty((len(last), self.run.image_size), np.float32)
-        for vector, image, pose, joints in zip(vectors, images, last, pixels, strict=True):
-            if np.ndim(image) != 1:
-                image = self.camera.encode(image, pose, joints)[0]
-            if len(image) != len(vector) or not np.isfinite(image := np.asarray(image)).all():
-                raise InputError(f"an image vector must be {len(vector)} finite numbers; this one has {len(image)}")
-            vector[:] = image
-        return vectors
+def is_pretrained(run: str | os.PathLike[str]) -> bool:
+    """Return whether `run` names the weights that ship."""
+    return Run.open(run).reference == "pretrained"
+
+
+def _body(joints: Joints) -> Body:
+    return Body(joints if isinstance(joints, Skeleton) else build_skeleton(joints))
+
+
+def _predictor(model: Trained | Pretrained, bodies: list[Body], fps: float, units: Units, up: str | None) -> Predictor:
+    if not (isinstance(fps, Real) and 0 < fps < math.inf):
+        raise SettingsError(f"fps must be a positive number, not {fps!r}")
+    return Predictor(model, bodies, float(fps), mm_per_unit(units), None if up is None else check_up(up))

@@ -24,10 +24,10 @@ def export() -> None:
 @click.option("--out", type=FILE, help="The file to write.  [default: RUN/model.onnx]")
 def onnx(run: Path, out: Path | None) -> None:
     """A model that onnxruntime runs alone: `observed` poses, and `features` if it uses them, to `future` poses."""
-    from posecast.forecast.standalone import converted
     from posecast.train.run import Run
+    from posecast.train.storage.graph import onnx_graph
 
-    write_atomically(out := out or run / "model.onnx", converted(Run.open(run))[0])
+    write_atomically(out := out or run / "model.onnx", onnx_graph(Run.open(run))[0])
     click.echo(f"wrote {out}", err=True)
 
 
