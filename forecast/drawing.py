@@ -9,7 +9,6 @@ import numpy as np
 from posecast.core.arrays import Array
 from posecast.core.files import atomic_file, write_atomically
 from posecast.motion.animation import animate
-from posecast.train.run import Run
 
 from .recording import Forecasts
 
@@ -17,28 +16,34 @@ OVERLAY_WIDTH = 960
 NOW, AHEAD, PATH = (60, 230, 60), (255, 140, 30), (255, 210, 150)
 
 
-def write_forecasts(run: Run, made: Forecasts, folder: Path, name: str) -> list[Path]:
-    """The animation shows the middle forecast. The overlay needs a video and a known camera."""
+def write_forecasts(made: Forecasts, folder: Path, name: str) -> list[Path]:
+    """Write the files and return their paths.
+
+    The animation shows the middle forecast. The overlay needs a video and a known camera.
+    """
     paths = [folder / f"{name}.forecast{suffix}" for suffix in (".npz", ".gif", ".mp4")]
+    fps = made.dataset.fps
     with atomic_file(paths[0]) as file:
-        more: Any = {"units": "mm"} | ({} if made.radii is None else {"radius": made.radii})
-        np.savez(file, frame=made.frames, future=made.futures, joints=run.skeleton.joints, fps=run.fps, **more)
+        times = made.parsed["time"][made.frames] if "time" in made.parsed else made.frames / fps
+        arrays: dict[str, Any] = {"frame": made.frames, "time": times, "future": made.futures, "radius": made.radii}
+        arrays |= {"joints": made.skeleton.joints, "fps": fps, "units": "mm", "up": made.up}
+        np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
     frame, future = made.frames[middle := len(made.frames) // 2], made.futures[middle]
-    truth = made.positions[frame + 1 - run.observed : frame + 1 + len(future)]
+    truth = made.positions[frame + 1 - made.observed : frame + 1 + len(future)]
     title = f"{name}, from frame {frame}"
     write_atomically(
-        paths[1], animate(truth, run.observed, future, skeleton=run.skeleton, fps=run.fps, up=None, title=title)
+        paths[1], animate(truth, made.observed, future, skeleton=made.skeleton, fps=fps, up=made.up, title=title)
     )
     if not (made.video and made.dataset.project):
         return paths[:2]
     from posecast.pipeline.vision.writing import video_bytes
 
-    write_atomically(paths[2], video_bytes(_overlay(run, made), "libx264", "mp4", run.fps))
+    write_atomically(paths[2], video_bytes(_overlay(made), "libx264", "mp4", fps))
     return paths
 
 
-def _overlay(run: Run, made: Forecasts) -> Iterator[Array]:
-    """Each frame with its pose, the pose forecast for the farthest horizon, and each joint's way there."""
+def _overlay(made: Forecasts) -> Iterator[Array]:
+    """Yield each frame with its pose, the pose forecast for the farthest horizon, and each joint's way there."""
     import cv2
 
     from posecast.pipeline.vision.video import open_video
@@ -46,8 +51,8 @@ def _overlay(run: Run, made: Forecasts) -> Iterator[Array]:
     assert made.video and made.dataset.project
     project, length = made.dataset.project, len(made.positions)
     futures, shown = dict(zip(made.frames.tolist(), made.futures, strict=True)), np.arange(length)
-    shown = shown[: length - made.dataset.spare_frames(length)]
-    with open_video(made.video, length, made.dataset) as video:
+    with open_video(made.video, made.parsed, made.dataset) as video:
+        shown = shown[video.covers(shown)]
         size = (OVERLAY_WIDTH, 2 * round(OVERLAY_WIDTH * video.size[1] / video.size[0] / 2))
 
         def draw(image: Array, lines: Array, colour: tuple[int, int, int], width: int) -> None:
@@ -59,8 +64,10 @@ def _overlay(run: Run, made: Forecasts) -> Iterator[Array]:
             image = np.ascontiguousarray(video.image(decoded, size)[..., :3])
             if frame in futures:
                 draw(image, futures[frame].swapaxes(0, 1), PATH, 1)
-                draw(image, futures[frame][-1][run.skeleton.bones], AHEAD, 2)
-            draw(image, made.positions[frame][run.skeleton.bones], NOW, 2)
-            for row, (words, colour) in enumerate({"now": NOW, f"in {run.future / run.fps:.2g} s": AHEAD}.items(), 1):
+                draw(image, futures[frame][-1][made.skeleton.bones], AHEAD, 2)
+            draw(image, made.positions[frame][made.skeleton.bones], NOW, 2)
+            for row, (words, colour) in enumerate(
+                {"now": NOW, f"in {made.futures.shape[1] / made.dataset.fps:.2g} s": AHEAD}.items(), 1
+            ):
                 cv2.putText(image, words, (12, 28 * row), cv2.FONT_HERSHEY_SIMPLEX, 0.8, colour, 2, cv2.LINE_AA)
             yield image

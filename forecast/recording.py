@@ -1,87 +1,139 @@
-"""Forecasts from one skeleton file, which goes through the same stages as a download."""
+"""Forecasts from one recording, which goes through the same stages as a download."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from posecast.cache.drop_reasons import DROP_REASONS, span_reasons, last_observed_frames
-from posecast.cache.window_settings import WindowSettings
+from posecast.cache.drop_reasons import DROP_REASONS, KEPT, span_reasons
 from posecast.core.arrays import Array, Arrays
 from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError, SettingsError
-from posecast.pipeline.datasets import Dataset, load_dataset
-from posecast.pipeline.datasets.clips import READERS
+from posecast.motion.known import tracked_joints
+from posecast.motion.skeleton import Skeleton
+from posecast.motion.units import Units
+from posecast.pipeline.datasets import DATASETS, Dataset, clips, load_dataset
 from posecast.pipeline.datasets.dataset import VIDEO_SUFFIX
-from posecast.pipeline.datasets.description import find_description
-from posecast.pipeline.preparation import IMAGE_STAGES, STAGES
-from posecast.pipeline.sources.raw import RawFile
-from posecast.pipeline.stages.crop import CropSettings, place_crops
+from posecast.pipeline.sources.raw import DamagedInputError, RawFile
+from posecast.pipeline.stages.select import selected
 from posecast.pipeline.stages.stage import Clip
-from posecast.pipeline.vision.network import load_detector, once
-from posecast.train.run import IMAGE, POSE, Run
-from posecast.train.runtime.precision import accelerate
-from posecast.train.scoring.scores import BATCH
+from posecast.pipeline.stages.table import IMAGE_STAGES, STAGES
+from posecast.train.run import Run
 
-from .poses import Body
-from .standalone import Standalone
+from .camera import run_encoder
+from .forecaster import Forecaster, is_pretrained
+from .predictor import Forecast
+
+BATCH = 256  # windows that are gathered at a time
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Forecasts:
+    """A recording and its forecasts, in mm, in the file's own axes, at the rate `dataset.fps`."""
+
     dataset: Dataset
+    parsed: Arrays  # the arrays of the `parse` stage
     video: RawFile | None
+    skeleton: Skeleton  # of the joints below
+    up: str | None
+    observed: int
     positions: Array  # (frames, joints, 3) of the selected person, NaN where missing
     frames: Array  # the last observed frame of each forecast
-    futures: Array  # (forecasts, future, joints, 3), in the file's coordinates and mm
-    radii: Array | None  # (forecasts, future, joints), if the run has a radius
+    futures: Array  # (forecasts, future, joints, 3)
+    radii: Array | None  # (forecasts, future, joints), if the model has a radius
 
 
-def forecast_file(run: Run, path: Path, video: Path | None, frame: int | None, machine: Machine) -> Forecasts:
-    """From every frame that ends an observation which the run's filter keeps, or from `frame` alone."""
-    dataset = replace(_dataset_for(run, path), label=lambda clip, frames: {"action": np.zeros(frames)})
-    run.require_same_body(dataset.kept, dataset.fps)
+def forecast_file(
+    run: str | Path,
+    path: Path,
+    *,
+    video: Path | None = None,
+    frame: int | None = None,
+    units: Units | None = None,
+    up: str | None = None,
+    recorded_fps: float | None = None,
+    jobs: int | None = None,
+    device: str = "auto",
+) -> Forecasts:
+    """Forecast from every frame of the recording at `path` that ends a usable observation, or from `frame` alone.
+
+    `run` is a run's folder or "pretrained". `units`, `up` and `recorded_fps` say what the file does not.
+    """
+    trained, machine = None if is_pretrained(run) else Run.open(run), Machine(jobs=jobs, device=device)
     video = video or _video_beside(path)
     files = {role: RawFile.loose(file) for role, file in {"skeleton": path, "video": video}.items() if file}
-    made: dict[str, Arrays] = {}
-    clip = Clip(path.stem, files, made, {})
-    for name in (name for name in dataset.stages if name not in IMAGE_STAGES):
-        made[name] = STAGES[name].build(dataset, run.preparation | {"labelled_only": False}, machine).work(clip)
+    if path.suffix.lower() in clips.READERS:
+        like, fps = (trained.description, trained.fps) if trained else ({}, None)
+        candidates = [clips.dataset_for_file(path, like=like, fps=fps, units=units, up=up, recorded_fps=recorded_fps)]
+    else:
+        candidates = _datasets_with_suffix(path, trained)
+        if units is not None or recorded_fps is not None:
+            raise SettingsError(f"the format of {path} fixes its units and rate: leave out --units and --recorded-fps")
+    dataset, clip = _run_stages(candidates, path, files, trained, machine)
 
-    module, positions = Standalone(run), made["joints"]["positions"]
-    if len(whole := positions[~np.isnan(positions).any(axis=(1, 2))]):
-        sizes = run.skeleton.bone_lengths(whole).sum(axis=-1)
-        Body(run).require_millimetres(whole[[np.argsort(sizes)[len(sizes) // 2]]])
-    frames = _usable_frames(made, run.observed, frame, path)
-    seen, features = frames[:0], np.empty((0, run.image_size))
-    if run.needs_images or (run.uses_images and video):
-        seen, features = _encode(run, dataset, clip, frames, machine)
-    frames = seen if run.needs_images else frames
-    accelerate(module.model, torch.device("cpu"), len(frames), "float32")
-    futures = np.empty((len(frames), run.future, *positions.shape[1:]), np.float32)
-    radius, radii = run.radii(), np.empty(futures.shape[:-1], np.float32)
-    for kind, rows in {IMAGE: np.isin(frames, seen), POSE: ~np.isin(frames, seen)}.items():
-        for first in range(0, rows.sum(), BATCH["cpu"]):
-            chunk = slice(first, first + BATCH["cpu"])
-            own = np.flatnonzero(rows)[chunk]
-            observed = torch.from_numpy(positions[frames[own, None] + np.arange(1 - run.observed, 1)])
-            forecast = module(observed, torch.from_numpy(features[chunk]).float() if kind == IMAGE else None)
-            futures[own] = forecast
-            if radius:
-                radii[own] = radius[kind](observed, forecast)
-    return Forecasts(dataset, files.get("video"), positions, frames, futures, radii if radius else None)
+    skeleton = dataset.recorded
+    if trained and set(tracked_joints(trained.skeleton)) == set(tracked_joints(dataset.kept)):
+        skeleton = dataset.kept
+    positions = selected(clip.earlier["parse"]["positions"], clip.earlier)
+    up = up or dataset.up
+    model = Forecaster.load(run, joints=skeleton, fps=dataset.fps, up=up, threads=machine.jobs)
+    positions = positions[:, [dataset.recorded.index(joint) for joint in model.joints]]
+    if trained:
+        frames = _usable_frames(clip.earlier, model.observed, frame, path)
+        made = _from_windows(
+            model, _off_zero(positions), frames, _image_vectors(trained, dataset, clip, frames, machine)
+        )
+    else:
+        made = _from_stream(model, _off_zero(positions), clip.earlier, frame, path)
+    frames, futures, radii = zip(
+        *((at, f.future, f.radius() if model.has_radius else None) for at, f in made), strict=True
+    )
+    order = np.argsort(np.concatenate(frames))
+    return Forecasts(
+        dataset=dataset,
+        parsed=clip.earlier["parse"],
+        video=files.get("video"),
+        skeleton=replace(skeleton, root=None).keep(model.joints),
+        up=up,
+        observed=model.observed,
+        positions=positions,
+        frames=np.concatenate(frames)[order],
+        futures=np.concatenate(futures)[order],
+        radii=np.concatenate(radii)[order] if model.has_radius else None,
+    )
 
 
-def _dataset_for(run: Run, path: Path) -> Dataset:
-    suffix = path.suffix.lower()
-    if suffix in READERS:
-        beside = path.absolute().with_name("clips.toml")
-        return load_dataset("clips", find_description([str(beside)], run.description))
-    if suffix not in (".skeleton", ".txt"):
-        raise SettingsError(f"{path} must be a .skeleton file, a .txt of PKU-MMD or Human3.6M, a .csv or an .npz")
-    return load_dataset("ntu" if suffix == ".skeleton" else "h36m" if run.dataset == "h36m" else "pku", {})
+def _datasets_with_suffix(path: Path, run: Run | None) -> list[Dataset]:
+    """Return the benchmark datasets whose files are named like this one, with the run's own first."""
+    names = sorted(
+        (name for name, kind in DATASETS.items() if not kind.describe), key=lambda name: not run or name != run.dataset
+    )
+    datasets = [load_dataset(name, {}) for name in names]
+    if found := [dataset for dataset in datasets if path.suffix.lower() in dataset.suffixes]:
+        return found
+    suffixes = sorted({*clips.READERS, *(suffix for dataset in datasets for suffix in dataset.suffixes)})
+    raise SettingsError(f"{path} is no recording that posecast reads: its name must end in {', '.join(suffixes)}")
+
+
+def _run_stages(
+    candidates: list[Dataset], path: Path, files: dict[str, RawFile], run: Run | None, machine: Machine
+) -> tuple[Dataset, Clip]:
+    """Return the first of the datasets that can read the file, and the clip with its skeleton stages' arrays."""
+    errors = []
+    for candidate in candidates:
+        dataset = replace(candidate, label=lambda clip, frames: {"action": np.zeros(frames)})
+        settings = {**dataset.defaults, **(run.preparation if run else {}), "labelled_only": False}
+        made: dict[str, Arrays] = {}
+        clip = Clip(path.stem, files, made, {})
+        try:
+            for name in (name for name in dataset.stages if name not in IMAGE_STAGES):
+                made[name] = STAGES[name].build(dataset, settings, machine).work(clip)
+            return dataset, clip
+        except DamagedInputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _video_beside(path: Path) -> Path | None:
@@ -92,43 +144,70 @@ def _video_beside(path: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _usable_frames(made: dict[str, Arrays], observed: int, frame: int | None, path: Path) -> Array:
-    window = WindowSettings(observed=observed, future=1)
-    verdicts = span_reasons(made.get("filter", made["parse"]), observed, observed)  # no future is needed
-    frames = last_observed_frames(verdicts, window)
-    if frame is not None and frame not in frames:
-        known = 0 <= frame - observed + 1 < len(verdicts)
-        why = (
-            DROP_REASONS[verdicts[frame - observed + 1]]
-            if known
-            else f"not from {observed - 1} to {len(verdicts) + observed - 2}"
-        )
+def _off_zero(positions: Array) -> Array:
+    """The reader has marked the missing joints, so one that is still at zero, as a rig's may be, must not look lost."""
+    return np.where(positions == 0, np.float32(1e-6), positions)
+
+
+def _usable_frames(made: Mapping[str, Arrays], observed: int, frame: int | None, path: Path) -> Array:
+    """Return the frames that end an observation which the run's filter keeps."""
+    reasons = span_reasons(made.get("filter", made["parse"]), observed, observed)  # no future is needed
+    frames = np.flatnonzero(reasons == KEPT) + observed - 1
+    if frame is not None and frame not in frames and len(reasons):
+        first, last = observed - 1, len(reasons) + observed - 2
+        why = DROP_REASONS[reasons[frame - first]] if first <= frame <= last else f"not from {first} to {last}"
         raise SettingsError(f"no forecast starts at --frame {frame} of {path}: {why}")
     if not len(frames):
-        reasons = ", ".join(DROP_REASONS[verdict] for verdict in np.unique(verdicts)) or "too few frames"
-        raise PosecastError(f"{path} has no {observed} usable frames in a row: {reasons}")
+        why = ", ".join(DROP_REASONS[reason] for reason in np.unique(reasons)) or "too few frames"
+        raise PosecastError(f"{path} has no {observed} usable frames in a row: {why}")
     return frames if frame is None else np.array([frame])
 
 
-def _encode(run: Run, dataset: Dataset, clip: Clip, frames: Array, machine: Machine) -> tuple[Array, Array]:
-    """Those of `frames` that have a crop, and their vectors."""
-    from posecast.pipeline.vision.images import encode_boxes
-    from posecast.pipeline.vision.video import open_video
-
-    from .camera import run_encoder
-
+def _image_vectors(run: Run, dataset: Dataset, clip: Clip, frames: Array, machine: Machine) -> dict[int, Array]:
+    """Return the image vector of each of `frames` that has a crop, if the run uses images."""
+    if not (run.needs_images or (run.uses_images and "video" in clip.files)):
+        return {}
     if "video" not in clip.files:
         raise SettingsError(f"{run.folder} uses images: give the recording's video with --video")
-    crop = CropSettings.pick(run.preparation)
-    if crop.crop_source == "projection" and not dataset.project:
-        crop = replace(crop, crop_source="auto")
-    detector = (
-        once(lambda: load_detector(run.preparation, machine)) if crop.crop_source in ("detector", "auto") else None
-    )
-    placed = place_crops(clip, frames.astype("<i4"), dataset, crop, detector)
-    if not len(placed["frame"]) and not run.needs_images:
-        return frames[:0], np.empty((0, run.image_size))
-    if not len(placed["frame"]):
+    from posecast.pipeline.stages.crop import CropPolicy
+    from posecast.pipeline.stages.features import encode_crops
+
+    crops = CropPolicy(dataset, run.preparation, machine).place_clip(clip, frames.astype("<i4"))
+    vectors = {}
+    if len(crops["frame"]):
+        encoded = encode_crops(lambda: run_encoder(run, machine, live=False), dataset, clip.files["video"], crops)
+        vectors = dict(zip(encoded["frame"].tolist(), encoded["features"], strict=True))
+    if run.needs_images and not vectors:
         raise PosecastError(f"{clip.files['skeleton']} does not tell where in its video the person is")
-    with open_video(clip.files["video"], int(placed["length"][0]), dataset) as video:
-        return placed["frame"], encode_boxes(run_encoder(run, machine, False), video, placed["frame"], placed["box"])
+    return vectors
+
+
+def _from_windows(
+    model: Forecaster, positions: Array, frames: Array, vectors: dict[int, Array]
+) -> Iterator[tuple[Array, Forecast]]:
+    """Yield batches of `frames` with their forecasts: first those that have an image, then the others."""
+    has_image = np.isin(frames, list(vectors))
+    for chosen in (frames[has_image], frames[:0] if model.needs_images else frames[~has_image]):
+        for batch in (chosen[first : first + BATCH] for first in range(0, len(chosen), BATCH)):
+            images = [vectors[frame] for frame in batch] if batch[0] in vectors else None
+            yield batch, model.forecast(positions[batch[:, None] + np.arange(1 - model.observed, 1)], images)
+
+
+def _from_stream(
+    model: Forecaster, positions: Array, made: Mapping[str, Arrays], frame: int | None, path: Path
+) -> Iterator[tuple[Array, Forecast]]:
+    """Yield each frame's forecast as a live stream makes it, which needs no filter: it goes on without lost joints."""
+    if frame is not None and not 0 <= frame < len(positions):
+        raise SettingsError(f"no forecast starts at --frame {frame} of {path}: it has {len(positions)} frames")
+    stream, found = model.stream(), False
+    interpolated = np.zeros(len(positions), bool)
+    if "looks_ahead" in made["parse"]:
+        interpolated = selected(made["parse"]["looks_ahead"].astype(np.float32), made) == 1
+    for at in np.flatnonzero(~interpolated[: None if frame is None else frame + 1]).tolist():
+        stream.push(positions[at], time=at / model.fps)
+        if stream.latest and frame in (None, at):
+            found = True
+            yield np.array([at]), Forecast.stack([stream.latest])
+    if not found:
+        why = "it lies between two samples" if frame is not None and interpolated[frame] else stream.reason
+        raise PosecastError(f"{path} gives no forecast{'' if frame is None else f' at --frame {frame}'}: {why}")

@@ -7,31 +7,33 @@ import click
 
 from posecast.cli import options
 from posecast.core.devices import Machine
+from posecast.motion.axes import UP_AXES
 
 EXISTING = click.Path(dir_okay=False, exists=True, path_type=Path)
 
 
-@click.command(epilog="Example: posecast predict runs/first S001C001P003R001A008.skeleton")
-@click.argument("run", type=options.FOLDER)
+@click.command(epilog="Example: posecast predict pretrained walk.bvh --units cm")
+@click.argument("run", type=click.Path(file_okay=False))
 @click.argument("file", type=EXISTING)
+@click.option("--units", metavar="NAME|MM", help="The file's unit, such as cm, if it states none.")
+@click.option("--up", type=click.Choice(UP_AXES), help="The file's up axis.  [default: found from the body]")
+@click.option("--recorded-fps", type=float, help="The file's frame rate, if it states none.")
 @click.option("--video", type=EXISTING, help="Its video.  [default: one of the same name beside it]")
 @click.option("--frame", type=int, help="Forecast only from this frame, counted from 0.  [default: from all]")
 @click.option("--out", type=options.FOLDER, default="predictions", show_default=True, help="For the results.")
 @options.combine(options.settings(Machine), options.as_json)
-def predict(
-    run: Path, file: Path, video: Path | None, frame: int | None, out: Path, as_json: bool, **flags: Any
-) -> None:
+def predict(run: str, file: Path, out: Path, as_json: bool, **flags: Any) -> None:
     """Forecast from a recording: arrays, an animation and, with a Kinect's video, an overlay.
 
-    FILE is a .skeleton, a .txt of PKU-MMD or Human3.6M, or a .csv or .npz of your own.
+    RUN is a run's folder, or `pretrained` for the weights that ship. FILE is a BVH, TRC, C3D, CSV, .npy or .npz
+    file, or a skeleton file of a benchmark dataset.
     """
     from posecast.forecast.drawing import write_forecasts
     from posecast.forecast.recording import forecast_file
-    from posecast.train.run import Run
 
-    trained = Run.open(run)
-    made = forecast_file(trained, file, video, frame, Machine(**options.given(flags)))
-    files = list(map(str, write_forecasts(trained, made, out, file.stem)))
+    made = forecast_file(run, file, **options.given(flags))
+    files = list(map(str, write_forecasts(made, out, file.stem)))
     result = {"frames": len(made.positions), "forecasts": len(made.frames), "files": files}
-    said = f"{len(made.frames):,} forecasts from {len(made.positions):,} frames: {', '.join(files)}"
+    plural = "" if len(made.frames) == 1 else "s"
+    said = f"{len(made.frames):,} forecast{plural} from {len(made.positions):,} frames: {', '.join(files)}"
     options.show(result, as_json, lambda _: said)
