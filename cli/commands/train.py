@@ -21,7 +21,7 @@ MACHINE = ("device", "precision", "minutes")  # flags that are no settings of a 
 _MODEL = ["model", "init", "options", *(item.name for item in fields(ModelFlags))]
 _WINDOWS = ["cache", "name", "partial", "observed", "future", "with_features", "fuse_images", "control"]
 SECTIONS = {
-    "Run": ["out", "recipe", "help"],
+    "Run": ["out", "recipe"],
     "Data and images": _WINDOWS,
     "Model": _MODEL,
     "Training": [item.name for item in fields(TrainSettings) if item.name not in _MODEL + _WINDOWS],

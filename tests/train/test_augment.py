@@ -1,48 +1,46 @@
-"""Augmentation, weight averaging and the cycle schedule."""
+"""Augmentation and weight averaging."""
 
 import made
 import numpy as np
 import pytest
 import torch
-from made import walk, write
+from made import walk
+from runs import prepare_people, weights
 
-from posecast.cache import Skeleton, Windows
+from posecast.cache import Windows
 from posecast.pipeline.datasets import kinect
-from posecast.train.augment import Augmenter
-from posecast.train.batches import Batches
-from posecast.train.ema import Average
-from posecast.train.models.layers.mirror import Mirror, body_axes, twins
-from posecast.train.progress import Progress
-from posecast.train.settings import AUGMENTATIONS, TrainSettings
+from posecast.train.data.augment import Augmenter
+from posecast.train.data.batches import Batches
+from posecast.train.settings import AUGMENTATIONS
 
 SKELETON = kinect.kept()
 ROOT = SKELETON.root_index
 
 
-@pytest.fixture
-def vary(cli, raw, cache):
+@pytest.fixture(scope="module")
+def vary(prepare_ntu):
     """Plain and varied windows of a body that moves 10 mm a frame along x, with a gap, and then of one elsewhere."""
     gapped = walk(110)
     gapped[50] = np.nan
     files = {made.TRAIN: gapped, made.TRAIN_2: walk(45, x=-1.5)}
-    cli("prepare", "ntu", "--raw", write(raw, {f"{name}.skeleton": made.ntu_text(p) for name, p in files.items()}))
+    cache = prepare_ntu({f"{name}.skeleton": made.ntu_text(poses) for name, poses in files.items()})
 
     def both(kinds, room=2**30, device="cpu"):
         torch.manual_seed(0)
         batches = Batches(Windows(cache, "ntu"), torch.device(device), room)
         numbers = torch.arange(len(batches)).repeat(8)
-        return batches.poses(numbers).cpu(), Augmenter(batches, TrainSettings(augment=kinds))(numbers)[0].cpu()
+        return batches.gather(numbers)[0].cpu(), Augmenter(batches, set(kinds.split("+")))(numbers)[0].cpu()
 
     return both
 
 
 def test_mirroring_exchanges_the_sides_of_half_the_windows(vary):
     plain, varied = vary("mirror")
-    mirrored = plain[:, :, twins(SKELETON)] * torch.tensor([1, 1, -1])  # it faces along x
+    mirrored = plain[:, :, SKELETON.mirror_order] * torch.tensor([1, 1, -1])  # it faces along x
     same, other = ((varied - poses).abs().amax(dim=(1, 2, 3)) < 0.01 for poses in (plain, mirrored))
     assert (same ^ other).all()
     assert 0.4 < same.float().mean() < 0.6
-    assert SKELETON.joints[twins(SKELETON)[SKELETON.index("left_wrist")]] == "right_wrist"
+    assert SKELETON.joints[SKELETON.mirror_order[SKELETON.index("left_wrist")]] == "right_wrist"
 
 
 def test_turning_keeps_heights_and_distances(vary):
@@ -78,34 +76,16 @@ def test_mapped_and_held_frames_vary_alike_and_stay_centred(vary, device):
     assert held[:, 11, ROOT].abs().max() < 0.01
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (1, 2, 0)])
-def test_the_axes_are_found_in_any_coordinates(order):
-    poses = torch.tensor(walk(5)[:, [made.JOINTS.index(joint) for joint in SKELETON.joints]][..., order]).float()
-    assert body_axes(SKELETON, poses) == (order.index(1), order.index(2))
-    (mirror := Mirror(SKELETON)).set_axis(order.index(2))
-    assert torch.equal(mirror(mirror(poses[None])), poses[None])
+def test_turning_is_about_the_preparations_up_axis(tmp_path):
+    batches = Batches(Windows(prepare_people(tmp_path, up="z"), "clips"), torch.device("cpu"), 0)
+    plain, varied = (gather(torch.arange(20))[0] for gather in (batches.gather, Augmenter(batches, {"turn"})))
+    torch.testing.assert_close(varied[..., 2], plain[..., 2], atol=0.01, rtol=0)
+    assert (varied - plain)[..., 1].abs().max() > 10
 
 
-def test_a_share_of_one_is_the_plain_mean_and_training_goes_on_from_the_last_weights():
-    model = torch.nn.Linear(1, 1, bias=False)
-    average = Average(model, 1)
-    for step, value in enumerate([3, 6, 12]):
-        model.weight.data.fill_(value)
-        average.update(step)
-    with average.applied():
-        assert model.weight.item() == pytest.approx(7)
-    assert model.weight.item() == 12
-
-
-def test_a_cycle_rises_for_a_twentieth_and_falls_to_its_last_step():
-    def rates(**length):
-        settings = TrainSettings(schedule="cycle", learning_rate=1, **length)
-        return [Progress(step=step).learning_rate(settings, 10) for step in range(100)]
-
-    assert rates(epochs=10) == rates(steps=100)
-    assert [rates(epochs=10)[step] for step in (0, 4, 52, 99)] == pytest.approx([0.1, 0.9, 0.5, 0.5 / 95])
-
-
-def test_wide_shoulders_are_not_taken_for_the_vertical():
-    skeleton = Skeleton(joints=["chest", "head", "l", "r"], parents=[-1, 0, 0, 0], root="chest", pairs=[["l", "r"]])
-    assert body_axes(skeleton, torch.tensor([[[0.0, 0, 0], [0, 200, 20], [400, 0, 0], [-400, 0, 0]]])) == (1, 0)
+def test_an_average_over_all_steps_is_the_mean_of_their_weights_and_training_goes_on_from_the_last(fit):
+    steps = [weights(fit(steps=step, average=1, schedule="decay")) for step in (1, 2, 3)]
+    taken = torch.stack([step["unaveraged.exit_sizes.bias"] for step in steps])
+    torch.testing.assert_close(steps[-1]["model.exit_sizes.bias"], taken.mean(dim=0))
+    plain = weights(fit("plain", steps=3, average=0, schedule="decay"))
+    assert plain["model.exit_sizes.bias"].equal(taken[-1]) and not taken[-1].equal(taken[0])

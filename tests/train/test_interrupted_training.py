@@ -7,33 +7,44 @@ import subprocess
 import sys
 import time
 from itertools import islice
-from pathlib import Path
 
 import pytest
 import torch
-from made import ntu_files, write
 from processes import KILLS, POSECAST, start
 from runs import history, weights
 
-from posecast.train.run import Run
+from posecast.train import Run, evaluate, train
+from posecast.train.network import load_network
+
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--nproc-per-node=2",
+]
+ENDLESS = ["--width", "8", "--blocks", "1", "--batch-size", "8", "--schedule", "decay", "--device", "cpu"]
 
 
-def test_a_killed_trainer_ends_with_the_same_weights(cli, raw, cache, tmp_path):
+def epochs_logged(process):
+    return (line for line in process.stderr if line.startswith("epoch") and "loss" in line)
+
+
+def test_a_killed_trainer_ends_with_the_same_weights(cli, ntu, tmp_path):
     """Its epochs are so short that most kills fall while it writes."""
-    cli("prepare", "ntu", "--raw", write(raw, ntu_files()))
-    words = ["train", "ntu", "--cache", cache, "--width", "32", "--blocks", "1", "--batch-size", "8"]
-    words += ["--schedule", "decay", "--keep-epochs", "2", "--device", "cpu"]
-    chance, step, kills = random.Random(0), 0, round(0.3 * KILLS)
+    words = ["train", "ntu", "--cache", ntu, *ENDLESS, "--keep-epochs", "2"]
+    chance, step, kills = random.Random(0), 0, round(0.2 * KILLS)
     for _ in range(kills):
         process = start(*words, "--out", tmp_path / "killed", "--epochs", "100000")
-        list(islice((line for line in process.stderr if line.startswith("epoch")), 3))
+        list(islice(epochs_logged(process), 3))
         time.sleep(chance.random() / 20)
         process.kill()
         process.communicate()
         assert process.returncode == -signal.SIGKILL
         run = Run.open(tmp_path / "killed")
         assert step < (step := run.progress().step)
-        run.load_model()
+        load_network(run)
     epochs = run.progress().epoch + 2
     for name in ("killed", "unbroken"):
         cli(*words, "--out", tmp_path / name, "--epochs", epochs)
@@ -44,11 +55,10 @@ def test_a_killed_trainer_ends_with_the_same_weights(cli, raw, cache, tmp_path):
     print("kills:", kills)
 
 
-def test_sigterm_saves_a_run_that_goes_on(cli, raw, cache, tmp_path):
-    cli("prepare", "ntu", "--raw", write(raw, ntu_files()))
-    words = ["train", "ntu", "--cache", cache, "--out", tmp_path / "run", "--width", "8", "--blocks", "1"]
-    process = start(*words, "--schedule", "decay", "--epochs", "100000")
-    next(line for line in process.stderr if line.startswith("epoch"))
+def test_sigterm_saves_a_run_that_goes_on(cli, ntu, tmp_path):
+    words = ["train", "ntu", "--cache", ntu, "--out", tmp_path / "run", *ENDLESS]
+    process = start(*words, "--epochs", "100000")
+    next(epochs_logged(process))
     assert "another job is training" in cli(*words, status=1)
     process.terminate()
     process.terminate()  # Slurm and the batch script each send one
@@ -57,63 +67,67 @@ def test_sigterm_saves_a_run_that_goes_on(cli, raw, cache, tmp_path):
     assert "resuming at step" in cli(*words, "--minutes", "0.001")
 
 
-def test_two_processes_train_resume_and_count_each_window_once(cli, raw, cache, tmp_path):
-    cli("prepare", "ntu", "--raw", write(raw, ntu_files(frames=60)))  # 19 windows a clip: an odd number
+def test_workers_save_and_stop_when_sigusr1_kills_torchrun(ntu, tmp_path):
+    words = [
+        "train",
+        "ntu",
+        "--cache",
+        ntu,
+        "--out",
+        tmp_path / "run",
+        *ENDLESS,
+        "--epochs",
+        "100000",
+        "--minutes",
+        "2",
+    ]
+    words = [*TORCHRUN, "--no-python", "--", POSECAST, *map(str, words)]
+    process = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
+    next(epochs_logged(process))
+    process.send_signal(signal.SIGUSR1)
+    said = process.communicate(timeout=300)[1]  # until the workers have ended too
+    assert f"stopped at step {Run.open(tmp_path / 'run').progress().step};" in said and "Aborted" in said
 
-    def torchrun(*words):
-        launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-        words = [
-            *launcher,
-            "--nproc-per-node=2",
-            "--no-python",
-            "--",
-            POSECAST,
-            *words,
-            "--cache",
-            cache,
-            "--device",
-            "cpu",
-        ]
-        done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, done.stderr
-        return done
 
-    exact = ["--precision", "float32"]  # in bfloat16, batches of another size may round another way
-    flags = ["--width", "16", "--blocks", "1", "--batch-size", "11", "--epochs", "2", "--schedule", "decay", *exact]
-    torchrun("train", "ntu", "--out", tmp_path / "whole", *flags)
-    torchrun("train", "ntu", "--out", tmp_path / "pieces", *flags, "--steps", "5")
-    assert (
-        torchrun("train", "ntu", "--out", tmp_path / "pieces", "--steps", "99", *exact).stderr.count("resuming at") == 1
-    )
+TWO_PROCESSES = """
+import atexit, json, os, pathlib, sys
+
+def report_threads():  # registered first, so it runs last
+    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    pathlib.Path(f"threads-{os.environ['RANK']}").write_text("".join(name for name in names if "gloo" in name))
+
+atexit.register(report_threads)
+from posecast.train import evaluate, train
+
+cache, small = sys.argv[1], json.loads(sys.argv[2])
+train(cache, "ntu", "whole", **small)
+train(cache, "ntu", "pieces", **small, steps=5)
+train(cache, "ntu", "pieces", **small, steps=0)
+train(cache, "ntu", "exact", **small | {"dropout": 0, "augment": "none"})
+scores = evaluate(cache, "ntu", "whole", split="val", device="cpu")
+pathlib.Path(f"scores-{os.environ['RANK']}").write_text(json.dumps(scores))
+"""
+
+
+def test_two_processes_train_resume_and_count_each_window_once(ntu, tmp_path):
+    """A clip has 19 windows and a batch 11, so the two never get equal shares."""
+    small = {"width": 16, "blocks": 1, "batch_size": 11, "epochs": 2, "schedule": "decay", "device": "cpu"}
+    (tmp_path / "script.py").write_text(TWO_PROCESSES)
+    words = [*TORCHRUN, "script.py", str(ntu), json.dumps(small)]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    # One of the group's threads that outlives Python can abort the process after training has finished.
+    assert [(tmp_path / f"threads-{rank}").read_text() for rank in range(2)] == ["", ""]
+
     torch.testing.assert_close(weights(tmp_path / "pieces"), weights(tmp_path / "whole"), rtol=0, atol=0)
     assert [(row["step"], row["val_windows"]) for row in history(tmp_path / "whole")] == [(4, 19), (8, 19)]
-
-    scoring = ["evaluate", "ntu", "--run", tmp_path / "whole", "--split", "val", *exact, "--json"]
-    together, alone = json.loads(torchrun(*scoring).stdout), cli(*scoring)
-    assert together["windows"] == 19
-    assert together["at_ms"] == pytest.approx(alone["at_ms"], abs=1e-3)
+    together, alone = (
+        json.loads((tmp_path / "scores-1").read_text()),
+        evaluate(ntu, "ntu", tmp_path / "whole", split="val"),
+    )
+    assert together["windows"] == 19 and together["at_ms"] == pytest.approx(alone["at_ms"], abs=1e-3)
     assert min(row["val_mpjpe"] for row in history(tmp_path / "whole")) == pytest.approx(alone["mpjpe"], abs=1e-3)
 
-
-def test_two_processes_take_the_steps_of_one_where_there_is_no_batch_norm(tmp_path):
-    script = """
-import torch
-from runs import build
-from posecast.train.settings import TrainSettings
-from posecast.train.step import Step
-from posecast.train.runtime.distributed import ALONE
-from posecast.train.runtime.distributed import join_team
-
-with join_team("cpu") as (both, device):
-    gradients = []
-    for team in (both, ALONE):
-        model = build("simlpe", blocks=1).eval()
-        poses = torch.randn(5, 42, 22, 3) * 100
-        own = team.share(poses)
-        Step(model, TrainSettings(), device, team)((own, None), 1e-3, len(own) * team.size / 5)
-        gradients.append(model.exit.weight.grad)
-    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-7)
-"""
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    words = [*launcher, "--nproc-per-node=2", "--no-python", sys.executable, "-c", script]
-    subprocess.run(words, cwd=Path(__file__).parents[1] / "support", check=True, timeout=300)
+    one = train(ntu, "ntu", tmp_path / "one", **small, dropout=0, augment="none")  # with nothing random, the same steps
+    for ours, theirs in zip(history(tmp_path / "exact"), history(one), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-3)

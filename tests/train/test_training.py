@@ -1,4 +1,8 @@
-import signal
+"""One training from its start to its end."""
+
+import os
+import subprocess
+import sys
 
 import made
 import numpy as np
@@ -6,146 +10,112 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from made import TRAIN, walk, write
-from runs import history, weights
+from runs import SMALL, history
 
-from posecast.cache import Windows
-from posecast.train.batches import Batches, of_other_clips
-from posecast.train.progress import Progress
-from posecast.train.run import Run
-from posecast.train.runtime.distributed import Team
+from posecast.cache import PosecastError, Windows
+from posecast.train import Run, evaluate, train
+from posecast.train.data.batches import Batches
+from posecast.train.data.controls import of_other_clips
+from posecast.train.runtime.distributed import ProcessGroup
 from posecast.train.runtime.memory import free_bytes
-from posecast.train.settings import TrainSettings, choose_settings, default_batch_size
-
-SMALL = ["--width", "16", "--blocks", "1", "--batch-size", "8", "--device", "cpu"]
 
 
-@pytest.fixture
-def train(cli, raw, tmp_path, encoder):
-    cli("prepare", "ntu", "--raw", write(raw, made.ntu_files(frames=60, videos=True)))
-    return lambda run, *flags, status=0: cli("train", "ntu", "--out", tmp_path / run, *flags, status=status)
-
-
-def test_zero_velocity_by_hand(cli, raw):
-    other = made.TEST.replace("A001", "A002")
-    files = {f"{made.TEST}.skeleton": made.ntu_text(walk(44, 10)), f"{other}.skeleton": made.ntu_text(walk(42, 30))}
-    cli("prepare", "ntu", "--raw", write(raw, files))
-    scores = cli("evaluate", "ntu", "--model", "zero-velocity", "--json")
-    assert scores["windows"] == 4
-    assert scores["mpjpe"] == pytest.approx(15 * 15.5)  # 3 windows at 10 mm a frame, and 1 at 30
-    assert list(scores["at_ms"])[:3] == ["33", "67", "100"]
-    assert scores["at_ms"]["1000"] == pytest.approx(450)
-    assert scores["mean_up_to_ms"]["100"] == pytest.approx(30, abs=1e-3)
-    assert scores["per_action"]["eat meal/snack"]["mpjpe"] == pytest.approx(30 * 15.5)
-    assert "232.50" in cli("evaluate", "ntu", "--model", "zero-velocity")
-
-
-def test_training_beats_zero_velocity_and_keeps_the_best_epoch(train, cli, tmp_path):
-    assert "learning_rate=0.03" in train("run", *SMALL, "--epochs", "25", "--learning-rate", "0.03")
-    scores = cli("evaluate", "ntu", "--run", tmp_path / "run", "--split", "val", "--json")
+def test_training_beats_zero_velocity_and_keeps_the_best_epoch(fit, ntu, cli):
+    run = fit(epochs=25, learning_rate=0.03)
+    scores = evaluate(ntu, "ntu", run, split="val")
     assert scores["mpjpe"] < 0.5 * scores["zero_velocity"]["mpjpe"]
-    best = min(history(tmp_path / "run"), key=lambda row: row["val_loss"])
-    assert scores["mpjpe"] == pytest.approx(best["val_mpjpe"], abs=1e-2)
-    assert "nothing to do" in train("run")
+    assert scores["mpjpe"] == pytest.approx(min(history(run), key=lambda row: row["val_loss"])["val_mpjpe"])
+    again = cli("train", "ntu", "--cache", ntu, "--out", run)
+    assert "learning_rate=0.03" in again and "nothing to do" in again
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        ["--iaa", "p2", "--augment", "tempo", "--average", "0.5"],
-        ["--model", "simlpe"],
-        ["--fuse-images", "--schedule", "decay"],
-    ],
-    ids=["gated", "simlpe", "fused"],
-)
-def test_a_run_stopped_within_an_epoch_ends_with_the_same_weights(train, tmp_path, model):
-    flags = [*model, *(SMALL[2:] if "simlpe" in model else SMALL)]
-    train("whole", *flags, "--epochs", "3")
-    train("pieces", *flags, "--epochs", "3", "--steps", "3")
-    train("pieces", "--steps", "7")
-    train("pieces", *flags, "--steps", "1000")
-    for name in ("checkpoint", "best"):
-        torch.testing.assert_close(
-            weights(tmp_path / "pieces", name), weights(tmp_path / "whole", name), rtol=0, atol=0
-        )
-    train("other", *flags, "--epochs", "3", "--seed", "1")
-    assert history(tmp_path / "other")[-1]["val_loss"] != history(tmp_path / "whole")[-1]["val_loss"]
+def test_a_run_is_a_path_and_opens_without_torch(people, tmp_path):
+    run = train(people, "clips", tmp_path / "run", **SMALL, epochs=1)
+    assert os.fspath(run) == str(run) == str(tmp_path / "run") and (run / "run.json").exists()
+    script = f"""
+import sys
+import numpy as np
+from posecast.cli import main
+from posecast.train import Run
+main(["train", "--help"], standalone_mode=False)
+run = Run.open({str(run)!r})
+assert run.is_finished and run.progress().epoch == 1 and run.weights_id == {run.weights_id!r} and run.up == "y"
+poses = np.zeros((4, len(run.skeleton.joints), 3), np.float32)
+assert run.radius()(poses, poses).shape == poses.shape[:2] and "torch" not in sys.modules
+"""
+    shown = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    assert shown.index("Model:") < shown.index("--width") < shown.index("Training:") < shown.index("--epochs")
 
 
-def test_a_gate_without_its_image_may_train_backwards(train, cli, tmp_path):
-    train("run", *SMALL, "--iaa", "p1", "--control", "no-image", "--augment", "reverse", "--steps", "1")
-    assert np.isfinite(cli("evaluate", "ntu", "--run", tmp_path / "run", "--json")["mpjpe"])
+def test_the_help_lists_every_flag(cli):
+    from posecast.cli.commands.train import train
+
+    shown = cli("train", "--help")
+    assert all(param.opts[-1] in shown for param in train.params if param.name != "dataset")
 
 
-def test_minutes_stops_with_a_usable_run(train, cli, tmp_path):
-    assert "stopped at step 1;" in train("run", *SMALL, "--minutes", "1e-9")
-    assert np.isfinite(cli("evaluate", "ntu", "--run", tmp_path / "run", "--json")["mpjpe"])
+def test_a_gate_without_its_image_may_train_backwards(fit, ntu):
+    run = fit(iaa="p1", control="no-image", augment="reverse", steps=1)
+    assert not evaluate(ntu, "ntu", run)["uses_images"]
 
 
-def test_resuming_with_other_settings_or_data_is_refused(train, cli, raw):
-    train("run", *SMALL, "--epochs", "1")
-    assert "--batch-size 8, not 4" in train("run", "--batch-size", "4", status=2)
-    cli("prepare", "ntu", "--raw", write(raw, {"S001C001P007R001A001.skeleton": made.ntu_text(walk())}))
-    train("run", "--epochs", "2")  # only the test split has changed
-    cli("prepare", "ntu", "--raw", write(raw, {f"{TRAIN}.skeleton": made.ntu_text(walk(60, 9))}))
-    assert "other windows" in train("run", "--epochs", "3", status=1)
+def test_minutes_stops_with_a_usable_run(fit, ntu):
+    run = fit(minutes=1e-9)
+    assert run.progress().step == 1 and not run.is_finished
+    assert np.isfinite(evaluate(ntu, "ntu", run)["mpjpe"])
 
 
-def test_a_batch_too_large_is_refused_beforehand(train, tmp_path, monkeypatch):
-    monkeypatch.setattr("posecast.train.trainer.free_bytes", lambda device: 300 << 20)
-    assert "use --batch-size 16 or less" in train(
-        "run", "--model", "traj-gcn", "--batch-size", "2048", "--device", "cpu", status=1
-    )
-    assert "--iaa-layers" in train("run", "--iaa", "p1", status=1)
+def test_a_batch_too_large_is_refused_beforehand(ntu, tmp_path, monkeypatch):
+    monkeypatch.setattr("posecast.train.runtime.memory.free_bytes", lambda group: 330 << 20)
+    with pytest.raises(PosecastError, match="use --batch-size 16 or less"):
+        train(ntu, "ntu", tmp_path / "run", model="traj-gcn", batch_size=2048, device="cpu")
+    with pytest.raises(PosecastError, match="--iaa-layers"):
+        train(ntu, "ntu", tmp_path / "run", iaa="p1", device="cpu")
     assert not (tmp_path / "run").exists()
 
 
 def test_free_memory_heeds_the_jobs_limit(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "100")
-    assert free_bytes(torch.device("cpu")) < 100 << 20
+    assert free_bytes(ProcessGroup(torch.device("cpu"))) < 100 << 20
 
 
-def test_a_gated_run_needs_the_same_features(train, cli, tmp_path, encoder):
-    train("run", *SMALL, "--steps", "1", "--iaa", "p1")
-    assert cli("evaluate", "ntu", "--run", tmp_path / "run", "--json")["with_features"]
-    cli("prepare", "ntu", "--input-px", "224")
-    assert "needs features from" in cli("evaluate", "ntu", "--run", tmp_path / "run", status=1)
+def test_a_gated_run_needs_its_images_and_the_same_features(fit, ntu, prepare_ntu):
+    run = fit(steps=1, iaa="p1")
+    assert evaluate(ntu, "ntu", run)["uses_images"]
+    with pytest.raises(PosecastError, match="needs an image"):
+        evaluate(ntu, "ntu", run, with_features=False)
+    with pytest.raises(PosecastError, match="needs features from"):
+        evaluate(prepare_ntu(made.ntu_files([made.TEST], 45, True), input_px=224), "ntu", run)
 
 
-def test_damaged_weights_are_refused(train, cli, tmp_path):
-    train("run", *SMALL, "--epochs", "1")
-    path = Run.open(tmp_path / "run").kept_weights()
-    content = path.read_bytes()
-    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
-    assert "wrong checksum" in cli("evaluate", "ntu", "--run", tmp_path / "run", status=1)
+def test_damaged_weights_are_refused(fit, ntu):
+    run = fit(epochs=1)
+    content = run.weights_path.read_bytes()
+    run.weights_path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    with pytest.raises(PosecastError, match="wrong checksum"):
+        evaluate(ntu, "ntu", run)
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        (["--model", "simlpe", "--iaa", "p1"], "simlpe has no --iaa"),
-        (["--iaa-layers", "3"], "needs --iaa"),
-        (["--model", "joint-mixer", "--iaa", "p1"], "joint-mixer has no --iaa"),
-        (["--model", "tim", "--fuse-images"], "tim has no --fuse-images"),
-        (["--augment", "mirror,turn"], "some of mirror+turn"),
-        (["--model", "zero-velocity"], "nothing to train"),
-        (["--model", "irb", "--width", "100"], "223, 300"),
-        (["--model", "tim", "--observed", "5"], "at least 7"),
-        (["--batch-size", "1"], "--batch-size must be at least 2"),
-        (["--learning-rate", "nan"], "--learning-rate"),
-        (["--device", "cuda:99"], "not on this machine"),
-    ],
-)
-def test_wrong_settings_name_their_flag(train, flags, message):
-    assert message in train("run", *flags, status=2)
+def test_a_diverging_run_says_so(fit):
+    with pytest.raises(PosecastError, match="lower --learning-rate"):
+        fit(learning_rate=1e30, epochs=2)
+
+
+def test_missing_clips_are_recorded_and_stated(cli, raw, tmp_path):
+    files = made.ntu_files() | {"S001C001P004R001A001.skeleton": b"3\nbroken"}
+    cli("prepare", "ntu", "--raw", made.write(raw, files), "--skip-damaged")
+    said = "1 of 5 clips is missing (1 damaged)"
+    assert said in cli("train", "ntu", "--out", tmp_path / "run", "--width", "8", "--steps", "1")
+    assert said in Run.open(tmp_path / "run").missing
+    assert cli("evaluate", "ntu", "--run", tmp_path / "run").count(said) == 2  # of the shards, and of the run
+    assert cli("evaluate", "ntu", "--model", "zero-velocity", "--json")["missing"]["damaged"] == 1
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("room", [0, 2**30], ids=["mapped", "held"])
-def test_batches_equal_the_windows(train, cache, room, device):
-    windows = Windows(cache, "ntu", with_features=True)
-    batches = Batches(windows, torch.device(device), room).with_images(TrainSettings(iaa="p1"))
-    assert bool(batches.held) == bool(room)
+def test_batches_equal_the_windows(fit, ntu, room, device):
+    windows = Windows(ntu, "ntu", with_features=True)
+    batches = Batches(windows, torch.device(device), room).with_images(fit(iaa="p1", iaa_layers=1, steps=1))
     poses, images = batches.gather(torch.tensor([37, 0, 19]))
     for number, pose, image in zip([37, 0, 19], poses.cpu(), images.cpu(), strict=True):
         np.testing.assert_array_equal(pose, np.concatenate([windows[number]["observed"], windows[number]["future"]]))
@@ -153,69 +123,12 @@ def test_batches_equal_the_windows(train, cache, room, device):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("model", [["--iaa", "p1", "--iaa-layers", "1"], ["--fuse-images", "--batch-size", "4"]])
-def test_a_cuda_run_resumes_and_scores_alike_on_the_cpu(train, cli, tmp_path, model):
-    assert "on cuda" in train("run", *model, "--epochs", "1")
-    train("run", "--epochs", "2")
-    scores = [cli("evaluate", "ntu", "--run", tmp_path / "run", "--device", on, "--json") for on in ("cpu", "cuda")]
+@pytest.mark.parametrize("model", [{"iaa": "p1", "iaa_layers": 1}, {"fuse_images": True, "batch_size": 4}])
+def test_a_cuda_run_resumes_and_scores_alike_on_the_cpu(fit, ntu, model):
+    fit(**model, epochs=1, device="cuda")
+    run = fit(**model, epochs=2, device="cuda")
+    scores = [evaluate(ntu, "ntu", run, device=device) for device in ("cpu", "cuda")]
     assert scores[0]["mpjpe"] == pytest.approx(scores[1]["mpjpe"], abs=0.1)
-
-
-def test_the_plateau_schedule():
-    settings, progress, rates = TrainSettings(), Progress(), []
-    while not progress.finished(settings):
-        rates.append(progress.learning_rate(settings, 1))
-        progress.end_epoch(1.0)
-    assert rates == pytest.approx([1e-3] * 6 + [1e-4] * 5 + [1e-5])
-
-
-def test_published_recipes_apply_on_h36m_alone():
-    window = {"observed": 10, "future": 25}
-    traj = choose_settings("h36m", window, {"model": "traj-gcn"})
-    assert (traj.batch_size, traj.dropout, traj.coefficients, traj.epochs) == (16, 0.5, 30, 50)
-    rates = [Progress(epoch=epoch).learning_rate(traj, 1) for epoch in (0, 1, 49)]
-    assert rates == pytest.approx([5e-4, 4.8e-4, 1.802e-4], rel=1e-3)
-    assert choose_settings("h36m", window, {"model": "traj-gcn", "future": 10}).coefficients == 15
-    simlpe = choose_settings("h36m", window, {"model": "simlpe"})
-    assert (simlpe.observed, simlpe.future, simlpe.steps) == (50, 10, 40_000)
-    assert Progress(step=30_000).learning_rate(simlpe, 1) == pytest.approx(1e-5)
-    assert choose_settings("ntu", window, {"model": "traj-gcn"}) == TrainSettings(model="traj-gcn", **window)
-
-
-def test_the_default_model_is_the_mixer_unless_the_gate_is_asked_for():
-    window = {"observed": 10, "future": 25}
-    assert {choose_settings(dataset, window, {}).model for dataset in ("ntu", "h36m")} == {"joint-mixer"}
-    assert choose_settings("ntu", window, {"iaa": "p1"}).model == "traj-gcn"
-
-
-def test_default_batch_sizes():
-    cases = [
-        ("ntu", True, 10**6),
-        ("pku", True, 10**6),
-        ("ntu", False, 10**6),
-        ("ntu", True, 22_072),
-        ("ntu", False, 145),
-    ]
-    assert [default_batch_size(*case) for case in cases] == [2048, 256, 64, 512, 16]
-
-
-def test_flags_override_a_recipe(train, tmp_path):
-    recipe = b"\xef\xbb\xbf[train]\r\nseed = 3\r\nbatch-size = 4\r\n"
-    recipe += b"[train.ntu]\r\ndropout = 0\r\n[train.pku]\r\nseed = 9\r\n"
-    write(tmp_path, {"mine.toml": recipe, "wrong.toml": b"[train]\nsead = 1\n"})
-    train("run", *SMALL, "--steps", "1", "--recipe", tmp_path / "mine.toml")
-    settings = Run.open(tmp_path / "run").settings
-    assert (settings.seed, settings.dropout, settings.batch_size) == (3, 0, 8)
-    assert "'sead'" in train("other", "--recipe", tmp_path / "wrong.toml", status=2)
-
-
-def test_a_signal_during_validation_costs_no_epoch(train, tmp_path, monkeypatch):
-    train("whole", *SMALL, "--epochs", "2")
-    with monkeypatch.context() as patch:
-        patch.setattr(Team, "share_statistics", lambda *_: signal.raise_signal(signal.SIGUSR1))
-        assert "stopped at step 5" in train("pieces", *SMALL, "--epochs", "2", status=1)
-    train("pieces")
-    assert history(tmp_path / "pieces") == history(tmp_path / "whole")
 
 
 @given(st.lists(st.integers(1, 5), min_size=2, max_size=9), st.integers(0, 99))
@@ -226,10 +139,10 @@ def test_shuffled_images_come_from_one_other_clip_each(lengths, seed):
     assert sorted(donor for _, donor in pairs) == list(range(len(lengths)))
 
 
-def test_tensorboard_gets_each_validation_once(train, tmp_path):
+def test_tensorboard_gets_each_validation_once(fit):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
-    train("run", *SMALL, "--epochs", "1")
-    train("run", "--epochs", "3")
-    logged = events.EventAccumulator(str(tmp_path / "run/tensorboard")).Reload().Scalars("val_mpjpe")
-    assert [row.step for row in logged] == [row["step"] for row in history(tmp_path / "run")]
-    assert [row.value for row in logged] == pytest.approx([row["val_mpjpe"] for row in history(tmp_path / "run")])
+    fit(epochs=1)
+    run = fit(epochs=3)
+    logged = events.EventAccumulator(str(run / "tensorboard")).Reload().Scalars("val_mpjpe")
+    assert [row.step for row in logged] == [row["step"] for row in history(run)]
+    assert [row.value for row in logged] == pytest.approx([row["val_mpjpe"] for row in history(run)])

@@ -4,25 +4,17 @@ import copy
 import os
 import subprocess
 import sys
+from functools import partial
 
-import made
-import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from runs import GATED, build
 from torch import nn
 
-from posecast.cache.manifest import FileEntry
-from posecast.pipeline.datasets import ntu
-from posecast.pipeline.readers import ntu_compiled as ntu_fast
-from posecast.pipeline.sources.raw import RawFile
-from posecast.pipeline.synthetic.files import skeleton_text
+from posecast.train.models import MODELS
 from posecast.train.models.layers.graph import Layer
-from posecast.train.runtime import precision as speed
+from posecast.train.runtime.cuda_graph import GraphedStep
 from posecast.train.settings import TrainSettings
-from posecast.train.step import Step
 
 CPU, MANY = torch.device("cpu"), 10**9
 cuda = pytest.mark.cuda
@@ -32,9 +24,9 @@ def pair(name, device=CPU, precision="float32"):
     shape = {"width": 24} if name.endswith("gcn") else {}
     plain = build(name, 5, blocks=2, dropout=0, iaa="p1", iaa_layers=1, **shape)
     poses, images = torch.randn(24, 42, 22, 3).cumsum(1) * 10 + 300, torch.randn(24, 5)
-    plain.calibrate([poses])
+    plain.initialise([poses])
     fast = copy.deepcopy(plain).to(device)
-    speed.accelerate(fast, device, MANY, precision)
+    fast.accelerate(device, MANY, precision)
     return plain, fast, (poses, images)
 
 
@@ -52,7 +44,7 @@ def flat(tensors):
 @pytest.mark.parametrize("name", GATED)
 def test_compiled_layers_give_the_plain_gradients_statistics_and_forecasts(name):
     plain, fast, batch = pair(name)
-    assert all(layer.fused for layer in fast.modules() if isinstance(layer, Layer))
+    assert all(layer.compiled for layer in fast.modules() if isinstance(layer, Layer))
     exact = flat(gradient(copy.deepcopy(plain).double(), [part.double() for part in batch])[1])
     (loss, expected), (fast_loss, found) = gradient(plain, batch), gradient(fast, batch)
     assert fast_loss == pytest.approx(loss, rel=1e-5)
@@ -79,7 +71,7 @@ def test_one_compiled_layer_against_float64_with_its_own_mask(activation):
     torch.manual_seed(0)
     layer = Layer(nn.Identity(), 7, 100, activation, 0.2)  # a whole strip and a part of one
     nn.init.normal_(layer[1].weight, 0, 3)
-    plain, layer.fused = copy.deepcopy(layer).double(), True
+    plain, layer.compiled = copy.deepcopy(layer).double(), True
     plain[3].p = 0
     h, skip, pull = (torch.randn(300, 7, 100) + 50).requires_grad_(), torch.randn(300, 7, 100), torch.randn(300, 7, 100)
     torch.manual_seed(1)
@@ -95,7 +87,7 @@ def test_one_compiled_layer_against_float64_with_its_own_mask(activation):
 def test_compiled_dropout_is_independent_between_steps_windows_and_positions():
     torch.manual_seed(0)
     layer, h = Layer(nn.Identity(), 4, 250, nn.Tanh, 0.2), torch.randn(400, 4, 250)
-    layer.fused = True
+    layer.compiled = True
     first, second = (layer(h).flatten(1) == 0 for _ in range(2))
     assert first.float().mean() == pytest.approx(0.2, abs=0.003)
     for both in (first & second, first[1:] & first[:-1], first[:, 1:] & first[:, :-1]):
@@ -107,9 +99,9 @@ def test_compiled_dropout_is_independent_between_steps_windows_and_positions():
 
 def test_small_jobs_compile_nothing_and_precision_follows_the_hardware(monkeypatch):
     for present, precision in {True: "bfloat16", False: "float32"}.items():
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda present=present: present)
-        assert speed.accelerate(build("traj-gcn"), CPU, 100) == precision
-        assert speed.accelerate(build("traj-gcn"), CPU, 1000) == f"{precision}, compiled layers"
+        monkeypatch.setattr("posecast.train.models.gcn.has_bfloat16", lambda device, present=present: present)
+        assert build("traj-gcn").accelerate(CPU, 100, "auto") == precision
+        assert build("traj-gcn").accelerate(CPU, 1000, "auto") == f"{precision}, compiled layers"
 
 
 def test_the_kernels_need_no_c_compiler_and_keep_torchs_thread_count(tmp_path):
@@ -118,7 +110,7 @@ import torch
 from posecast.train.models.layers.graph import Layer
 torch.set_num_threads(1)
 layer = Layer(torch.nn.Identity(), 2, 2, torch.nn.Tanh, 0.0)
-layer.fused = True
+layer.compiled = True
 layer(torch.randn(4, 2, 2)).sum().backward()
 assert torch.get_num_threads() == 1 and layer[1].bias.grad.all()
 """
@@ -127,14 +119,23 @@ assert torch.get_num_threads() == 1 and layer[1].bias.grad.all()
     assert list(tmp_path.rglob("*.nbc"))
 
 
+def descend(model, optimiser, batch):
+    optimiser.zero_grad()
+    loss = model.loss(*batch)[0]
+    loss.backward()
+    optimiser.step()
+    return loss.detach()
+
+
 @cuda
-@pytest.mark.parametrize("name", [*GATED, "simlpe", "joint-mixer"])
+@pytest.mark.parametrize("name", MODELS)
 def test_graphed_steps_equal_eager_ones_and_never_wait_for_the_device(name):
     device, losses = torch.device("cuda"), []
     for captured_size in (24, 1000):  # no batch has the second, so every step is eager
         torch.manual_seed(0)
         model = build(name, blocks=2).to(device)
-        step = Step(model, TrainSettings(batch_size=captured_size), device)
+        optimiser = model.optimiser(TrainSettings(), capturable=True)
+        step = GraphedStep(partial(descend, model, optimiser), optimiser, captured_size)
         poses = torch.randn(24, 42, 22, 3, device=device).cumsum(1) * 10
         losses.append([])
         for number, size in enumerate([24] * 6 + [5] + [24] * 3):
@@ -143,42 +144,3 @@ def test_graphed_steps_equal_eager_ones_and_never_wait_for_the_device(name):
             losses[-1].append(step((poses[:size] * (1 + number), None), 1e-4 / (1 + number)).clone())
             torch.cuda.set_sync_debug_mode("default")
     torch.testing.assert_close(*map(torch.stack, losses), rtol=5e-3, atol=0)
-
-
-def both_parsers(text):
-    """What the compiled parser read, after checking it against the careful one; None if it declined."""
-    fast = ntu_fast.parse_text(text, ntu.MAX_FRAMES, ntu.MAX_BODIES)
-    if fast:
-        file = RawFile(FileEntry(fingerprint="", copies=[["a", "b", 0, 0, None]], conflict=False))
-        careful = ntu.parse_carefully(file, text)
-        assert [np.asarray(part).tobytes() for part in fast] == [np.asarray(part).tobytes() for part in careful]
-    return fast
-
-
-def two_bodies():
-    first, second = made.walk(3), made.walk(3, x=1e-6) * [1e-5, -1e9, 1]
-    first[1], second[1], second[2, 4] = np.nan, np.nan, np.nan
-    return skeleton_text({made.ACTOR: first, 7: second}).replace(b"e", b"E").replace(b"nan", b"NaN").rstrip()
-
-
-def test_the_compiled_parser_reads_gaps_exponents_and_both_line_ends():
-    for text in (two_bodies(), two_bodies().replace(b"\r", b"")):
-        frames, frame, body, _ = both_parsers(text)
-        assert (frames, frame.tolist(), body.tolist()) == (3, [0, 0, 2, 2], [made.ACTOR, 7] * 2)
-    assert not any(both_parsers(text[:end]) for end in range(len(text) - 2))
-
-
-@settings(max_examples=600)
-@given(st.integers(0, 400) | st.integers(0, 9000), st.integers(0, 3), st.text("0123456789-+.E Na\r\n\t\0", max_size=9))
-def test_the_compiled_parser_declines_or_agrees_on_changed_text(at, removed, added):
-    text = two_bodies()
-    fast = both_parsers((text[:at] + added.encode() + text[at + removed :]).rstrip())
-    assert fast or added or removed
-
-
-def test_prepare_switches_to_the_compiled_parser_with_the_same_arrays(cli, raw, cache, monkeypatch):
-    cli("prepare", "ntu", "--raw", made.write(raw, made.ntu_files()))
-    monkeypatch.setattr(ntu, "MIN_FILES_FOR_COMPILED", 0)
-    monkeypatch.setattr(ntu, "parse_carefully", None)
-    cli("prepare", "ntu", "--raw", raw, "--name", "fast")
-    made.assert_same(made.stored(cache, name="fast"), made.stored(cache))

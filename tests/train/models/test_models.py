@@ -1,22 +1,24 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 from runs import GATED, build
 
 from posecast.cache import Skeleton
-from posecast.train.models import MODELS, model_class
+from posecast.train.models import MODELS
 from posecast.train.models.inception import FILTERS, Inception
 from posecast.train.models.layers.dct import Cosines, dct_matrix
 from posecast.train.models.layers.gate import ImageGate
 from posecast.train.models.layers.graph import GraphConv, Norm
+from posecast.train.models.lookup import model_class
 from posecast.train.models.model import distances
-from posecast.train.settings import TrainSettings
 
 SHORT, LONG = {"observed": 10, "future": 10}, {"observed": 10, "future": 25}
 
 
 def small(model, **settings):
-    shape = {"width": 8} if model.endswith("gcn") else {}
+    shape = {} if model == "irb" else {"width": 8}
     return build(model, 5, blocks=2, **shape, **settings)
 
 
@@ -28,7 +30,6 @@ def parameters(model, **settings):
 @pytest.mark.parametrize(
     ("model", "settings", "count"),
     [
-        ("zero-velocity", {}, 0),
         ("traj-gcn", {}, 2_558_866),
         ("traj-gcn", SHORT | {"coefficients": 15}, 2_545_015),
         ("traj-gcn", LONG | {"coefficients": 30}, 2_552_710),
@@ -65,20 +66,32 @@ def test_parameter_counts_with_the_gate(tap):
     ("name", "gate"), [(name, None) for name in MODELS] + [(name, tap) for name in GATED for tap in ("p1", "p2", "p3")]
 )
 def test_every_model_forecasts_from_the_past_alone_and_every_weight_learns(name, gate):
-    model = small(name, iaa=gate, iaa_layers=1)
+    model = small(name, iaa=gate, iaa_layers=1 if gate else None)
     poses, image = torch.randn(4, 42, 22, 3) * 100, torch.randn(4, 5)
-    model.calibrate([poses])
+    model.initialise([poses])
     assert all(buffer.is_contiguous() for buffer in model.buffers())  # NCCL sends no others
     forecast = model.eval()(poses[:, :12], image)
     assert forecast.shape == (4, 30, 22, 3)
     torch.testing.assert_close(model.loss(poses, image)[1], forecast)
     assert torch.equal(model(poses[:, :12], -image), forecast) == (gate is None)
-    if list(model.parameters()):
-        model.train().loss(poses, image)[0].backward()
-        assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
+
+    optimiser = torch.optim.SGD(model.train().parameters(), 1e-5)
+    for _ in range(3):  # a layer that starts at zero passes no gradient back in the first step
+        optimiser.zero_grad()
+        model.loss(poses, image)[0].backward()
+        optimiser.step()
+    idle = [key for key, p in model.named_parameters() if not (p.grad.isfinite().all() and p.grad.any())]
+    assert not [key for key in idle if not key.endswith("bias")]  # before batch norm, a bias has no effect
 
 
-@pytest.mark.parametrize("name", ["traj-gcn", "msr-gcn", "tim", "irb", "simlpe"])
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_has_its_name_and_options_that_json_holds(name):
+    model = model_class(name)
+    assert model.name == name
+    assert model.complete_options(json.loads(json.dumps(model.default_options()))) == model.default_options()
+
+
+@pytest.mark.parametrize("name", MODELS)
 def test_with_its_last_layer_zeroed_a_model_is_zero_velocity(name):
     model, observed = small(name).eval(), torch.randn(2, 12, 22, 3) * 500
     for key, weights in model.named_parameters():
@@ -106,7 +119,7 @@ def test_graph_convolution_and_norm():
 
 
 def test_the_gate_scales_each_feature_alike_for_all_nodes():
-    gate = ImageGate(TrainSettings(iaa="p2", iaa_layers=1), {"p2": (3, 2)}, 4)
+    gate = ImageGate("p2", 1, 3, 2, 4)
     for weights in gate.parameters():
         weights.data.zero_()
     gate.of_image[0].weight.data[:, 0] = torch.tensor([100.0, -100])
@@ -130,7 +143,7 @@ def test_the_inception_block_by_hand():
 def test_msr_gcn_scales_by_the_training_range_and_sums_four_losses():
     model, poses = small("msr-gcn").eval(), torch.zeros(2, 42, 22, 3)
     poses[0], poses[1, 12:] = 100, -7
-    model.calibrate([poses])
+    model.initialise([poses])
     assert model.limits.tolist() == pytest.approx([-7, 100 * 42**0.5])
     for weights in model.exits.parameters():
         weights.data.zero_()
@@ -163,8 +176,8 @@ def test_the_mixer_starts_as_zero_velocity_and_its_fusion_as_the_identity():
 
 
 def test_the_mixers_forecast_for_a_mirror_image_is_the_mirror_image():
-    model, poses = small("joint-mixer", augment="mirror").eval(), torch.randn(3, 42, 22, 3) * 100
-    model.calibrate([poses])
+    model, poses = small("joint-mixer").eval(), torch.randn(3, 42, 22, 3) * 100
+    model.initialise([poses])
     torch.nn.init.normal_(model.exit_weights.weight, 0, 0.1)
     torch.testing.assert_close(model(model.mirror(poses[:, :12])), model.mirror(model(poses[:, :12])))
 
@@ -172,7 +185,17 @@ def test_the_mixers_forecast_for_a_mirror_image_is_the_mirror_image():
 @pytest.mark.parametrize(("joints", "observed", "future"), [(2, 1, 1), (5, 2, 3), (22, 50, 25), (500, 1000, 1000)])
 def test_the_mixer_takes_any_skeleton_and_window_in_under_5_million_parameters(joints, observed, future):
     skeleton = Skeleton(joints=list(map(str, range(joints))), parents=list(range(-1, joints - 1)), root="0")
-    model = model_class("joint-mixer")(TrainSettings(observed=observed, future=future, augment="mirror"), skeleton)
+    model = build("joint-mixer", observed=observed, future=future, skeleton=skeleton)
     loss, forecast = model.loss(torch.randn(2, observed + future, joints, 3))
     assert loss.isfinite() and forecast.shape == (2, future, joints, 3)
     assert sum(weights.numel() for weights in model.parameters()) < 5_000_000
+
+
+def test_the_mixer_whitens_many_smooth_steps():
+    """Each joint keeps its velocity, so the steps have rank 1, and rounding in their sums could make it negative."""
+    skeleton = Skeleton(joints=list(map(str, range(22))), parents=list(range(-1, 21)), root="0")
+    model = build("joint-mixer", future=1, skeleton=skeleton)
+    poses = (torch.arange(13.0)[:, None, None] * (5 + 0.01 * torch.rand(1, 1, 22, 3))).expand(216_000, -1, -1, -1)
+    model.initialise([poses])
+    expected = torch.linalg.cholesky(torch.ones(11, 11).double() + 1e-3 * torch.eye(11)).inverse().flip(0, 1)
+    torch.testing.assert_close(model.whitening, expected.float(), atol=0.01, rtol=0)
