@@ -7,6 +7,7 @@ A row holds a `frame` of the clip, the `video_frame` that shows it, the `box` th
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,14 +37,17 @@ class FeatureSettings(Settings):
     )
 
 
-def encode_crops(encoder: Callable[[], Network], dataset: Dataset, file: RawFile, crops: Arrays) -> Arrays:
-    """Return the stage's arrays for those of `crops` that the video has a frame for."""
+def encode_crops(
+    encoder: Callable[[], Network], dataset: Dataset, file: RawFile, crops: Arrays, notes: set[str] | None = None
+) -> Arrays:
+    """Return the stage's arrays for those of `crops` that the video has a frame for. `notes` are those given before."""
     from posecast.pipeline.vision.images import encode_boxes
     from posecast.pipeline.vision.video import open_video
 
     with open_video(file, crops, dataset) as video:
-        if video.note:
-            log.warning("%s", video.note)
+        if video.note and video.note not in (notes := set() if notes is None else notes):
+            notes.add(video.note)
+            log.warning("%s: %s", file, video.note)
         frames, boxes = (crops[name][video.covers(crops["frame"])] for name in ("frame", "box"))
         return timeline(crops) | {
             "frame": frames,
@@ -55,7 +59,7 @@ def encode_crops(encoder: Callable[[], Network], dataset: Dataset, file: RawFile
 
 
 def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> Stage:
-    encoder = once(lambda: load_encoder(settings, machine))
+    encode = partial(encode_crops, once(lambda: load_encoder(settings, machine)), dataset, notes=set())
 
     def work(clip: Clip) -> Arrays:
         crops, file = clip.earlier["crop"], clip.files["video"]
@@ -64,9 +68,9 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
         if not missing.any():
             return kept
         try:
-            new = encode_crops(encoder, dataset, file, crops | {key: crops[key][missing] for key in ("frame", "box")})
+            new = encode(file, crops | {key: crops[key][missing] for key in ("frame", "box")})
             if kept and kept["weights_sha256"] != new["weights_sha256"]:
-                kept, new = {}, encode_crops(encoder, dataset, file, crops)
+                kept, new = {}, encode(file, crops)
         except SourceGoneError as error:
             error.kept = kept
             raise

@@ -30,8 +30,8 @@ ZERO_FREE_CODECS, ZERO_RUN = ("mpeg4", "h264", "hevc"), bytes(64)
 HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)  # PQ and HLG
 TO_SDR: dict[str, Any] = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709}
 ROTATION_NOTE = (
-    "{} is tagged with {}. 2D joints and frame_size are taken to refer to the picture that a player shows; if they "
-    "refer to the stored one, put unrotated_pixels = true in clips.toml"
+    "the video is tagged with {}. 2D joints and frame_size are taken to refer to the picture that a player shows; "
+    "if they refer to the stored one, put unrotated_pixels = true in clips.toml"
 )
 
 _converters = threading.local()  # a tone mapper takes seconds to build, so each thread keeps its own across videos
@@ -57,14 +57,14 @@ class Video:
             self.numbers = self._match(container, stream, timeline, dataset)
             tag = Orientation() if container.format.name == "avi" else self._read_tag()  # AVI cannot hold one
         self._from_stored, self.to_upright = (Orientation(), tag) if dataset.unrotated_pixels else (tag, Orientation())
-        self.note = ROTATION_NOTE.format(file, tag) if any(self._from_stored) and dataset.frame_size else ""
+        self.note = ROTATION_NOTE.format(tag) if any(self._from_stored) and dataset.frame_size else ""
         # Players stretch pixels that are not square, and OpenCV does not. The frame size tells which made the joints.
         for stretch in (aspect, 1):
             self.size = self._from_stored.size((round(width * stretch), height))
             if scale := frame_scale(self.size, dataset):
                 self.scale, self._stretch_left = scale, aspect / stretch
                 return
-        raise file.damaged(wrong_shape(self.size, dataset) + (f". {self.note}" if self.note else ""))
+        raise file.damaged(wrong_shape(self.size, dataset) + (f"; {self.note}" if self.note else ""))
 
     def covers(self, rows: Array) -> Array:
         return self.numbers[rows] != NO_FRAME

@@ -175,7 +175,7 @@ def test_a_phone_video_is_turned_upright(cli, raw, encoder, tmp_path):
         "a.mp4": content.getvalue(),
     }
     write(raw, files | {"clips.toml": made.toml(skeleton="kinect", units="m", fps=30, frame_size=[180, 320])})
-    cli("prepare", "clips", "--raw", raw, "--crop-px", "100")
+    assert "a.mp4: the video is tagged with a rotation by 90" in cli("prepare", "clips", "--raw", raw, "--crop-px", 100)
     cli("crop", "clips", "--write-images", tmp_path)
     expected = cv2.VideoCapture(str(raw / "a.mp4")).read()[1][110:210, 40:140]
     assert np.abs(cv2.imread(str(tmp_path / "a/000011.jpg")).astype(int) - expected).mean() < 3
