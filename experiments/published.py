@@ -40,7 +40,7 @@ def published_figures(run: Run, manifest: Manifest, protocol: str) -> dict[str, 
     """Return the inception paper's `{action: {"at_ms": ...}}` and `"loss"`, if it has this model and protocol."""
     settings = run.settings
     model = (settings.model, run.options.get("width"), settings.future)
-    tables = [table for table in _printed()["table"] if (table["model"], table["width"], table["future"]) == model]
+    tables = [table for table in _printed()["table"] if (table["model"], table.get("width"), table["future"]) == model]
     if not tables or (run.dataset, protocol, settings.observed) != ("h36m", "p8", 10):
         return {}
     if _changes(run, manifest) & {"iaa", "blocks", "residual"}:

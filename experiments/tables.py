@@ -62,12 +62,12 @@ class Table:
         header: list[str] = []
         for title, cell in zip(self.header, self.rows[0] if self.rows else self.header, strict=True):
             header += [title, f"{title} sd"] if isinstance(cell, dict) else [title]
-        rows = [
+        rows: list[Sequence[object]] = [
             [part for cell in row for part in (cell.values() if isinstance(cell, dict) else [cell])]
             for row in self.rows
         ]
         text = io.StringIO()
-        csv.writer(text).writerows(map(_escape_formula, row) for row in (header, *rows))
+        csv.writer(text).writerows(map(_escape_formula, row) for row in [header, *rows])
         return text.getvalue()
 
     def latex(self) -> str:

@@ -157,4 +157,4 @@ def _draw_poses(axes: Axes, poses: Array, skeleton: Skeleton, ink: str, width: f
     dots = sizes > 0
     for pose in poses:
         axes.add_collection(LineCollection(list(pose[bones]), colors=inks[bones[:, 0]], lw=width, capstyle="round"))
-        axes.scatter(*pose[dots].T, s=sizes[dots] ** 2, c=inks[dots], linewidths=0, zorder=2)
+        axes.scatter(pose[dots, 0], pose[dots, 1], s=sizes[dots] ** 2, c=inks[dots], linewidths=0, zorder=2)
