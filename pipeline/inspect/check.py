@@ -81,7 +81,7 @@ def check(
     raw: Sequence[str | os.PathLike[str]] = (),
     *,
     name: str = DEFAULT_NAME,
-    recipe: str | None = None,
+    recipe: str | os.PathLike[str] | None = None,
     seconds: float = 10,
     jobs: int | None = None,
     device: str = "auto",

@@ -134,14 +134,10 @@ def _draw_bodies(
 ) -> None:
     parsed, skeleton = arrays["parse"], dataset.recorded
     rows = np.flatnonzero(parsed["frame"] == frame)
-    points = in_pixels(parsed, dataset)[rows] * zoom
-    if (np.isnan(points).all() or not (on_video or dataset.frame_size)) and np.isfinite(
-        parsed["positions"][rows]
-    ).any():
+    points, poses = in_pixels(parsed, dataset)[rows] * zoom, parsed["positions"][rows]
+    if (np.isnan(points).all() or not (on_video or dataset.frame_size)) and np.isfinite(poses).any():
         up = dataset.up or find_up(parsed["positions"], skeleton, dataset.head, dataset.foot)
-        points = _sketch(
-            parsed["positions"][rows], skeleton, up, np.array(view.shape[1::-1]) * (0.4 if on_video else 1)
-        )
+        points = _sketch(poses, skeleton, up, np.array(view.shape[1::-1]) * (0.4 if on_video else 1))
     for row, joints in zip(rows, points.clip(-1e4, 1e4), strict=True):
         colour = CHOSEN if "select" not in arrays or arrays["select"]["row"][frame] == row else REJECTED
         seen = ~np.isnan(joints[:, 0])
