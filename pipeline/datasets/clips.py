@@ -108,7 +108,7 @@ def _skipped(description: Description, body: Body) -> list[str]:
         "the height rule is skipped (head, foot)": body.head and body.foot,
         "training mirrors nobody (pairs)": body.skeleton.pairs,
         "no bones are drawn or measured (parents)": len(body.skeleton.bones),
-        "the up axis is unknown (up)": description.up_axis,
+        "the up axis is unknown (up)": description.up_axis or not description.found.basis,
     }
     skipped = [what for what, given in needs.items() if not given]
     return [f"Until clips.toml gives the keys in brackets: {'; '.join(skipped)}."] if skipped else []

@@ -24,7 +24,7 @@ from posecast.pipeline.recordings.clips_toml import (
     read_stated,
     toml_line,
 )
-from posecast.pipeline.recordings.joints import describe_body
+from posecast.pipeline.recordings.joints import OtherJointsError, describe_body
 from posecast.pipeline.recordings.names import Names
 from posecast.pipeline.recordings.survey import Survey
 from posecast.pipeline.sources.archives import READ_ERRORS
@@ -84,7 +84,7 @@ def _settle_rate(found: Findings, description: Description, before: Description)
     if fps and fps > MAX_PREPARED_FPS and not description.recorded_fps and in_use != fps:
         note = (
             f"fps = {fps:g} is taken as the files' rate, and they are resampled to {DEFAULT_FPS:g}. "
-            "To prepare at that rate, state recorded_fps too."
+            "To keep their rate, state it as recorded_fps too."
         )
         return replace(found, fps=DEFAULT_FPS, notes=list(dict.fromkeys([*found.notes, note])))
     return replace(found, fps=fps or found.fps or in_use)
@@ -134,14 +134,8 @@ def describe_file(path: Path, like: Mapping[str, Any], given: Mapping[str, Any])
             is_like = bool(like) and len(surveys) == 1
             found = replace(found, up=found.up or (known.up_axis if is_like else None))
             return stated | {"found": msgspec.to_builtins(found)}
-    if not any(isinstance(error, UnstatedError) for error in surveys[-1].errors) or _fits(surveys[0]):
-        raise surveys[0].errors[0]
-    raise _explain_failure(copies, attempts[-1], surveys[-1])
-
-
-def _fits(survey: Survey) -> bool:
-    """Tell whether a file that could not be used has the joints that were asked for."""
-    return bool(survey.description.file_order) and "lacks the joints" not in str(survey.errors[0])
+    errors = [error for survey in surveys for error in survey.errors if not isinstance(error, OtherJointsError)]
+    raise (errors or surveys[-1].errors)[0]
 
 
 def draft_toml(stored: Mapping[str, Any], guesses: Mapping[str, object] | None = None) -> str:

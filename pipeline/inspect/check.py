@@ -20,12 +20,13 @@ from posecast.core.devices import Machine
 from posecast.core.hashing import fingerprint
 from posecast.pipeline.datasets import Dataset, load_dataset
 from posecast.pipeline.datasets.description import IncompleteError, draft_toml
-from posecast.pipeline.preparation import IMAGE_STAGES, plan
+from posecast.pipeline.preparation import plan
 from posecast.pipeline.recordings.clips_toml import Description
 from posecast.pipeline.sources.archives import is_solid
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile, SourceGoneError, unpacked
 from posecast.pipeline.stages.crop import CropPolicy, wanted_frames
 from posecast.pipeline.stages.stage import Clip, Stage
+from posecast.pipeline.stages.table import IMAGE_STAGES
 from posecast.pipeline.vision.boxes import squares
 from posecast.pipeline.vision.network import load_detector, load_encoder
 from posecast.pipeline.vision.weights import has_detector, has_encoder

@@ -14,7 +14,7 @@ from posecast.pipeline.sources.raw import RawFile
 
 from .recording import MAX_MB, Layout, Recording, check_size
 
-MAX_HEADER_BYTES = 2 << 20
+MAX_HEADER_BYTES, MAX_NUMBER_BYTES = 2 << 20, 32
 COMMON_RATES = (24, 25, 30, 50, 60, 90, 100, 120, 240)
 MOTION = re.compile(rb"\bMOTION\s+Frames\s*:\s*(\d{1,12})\s+Frame\s*Time\s*:\s*(\d*\.?\d+(?:e-?\d{1,3})?)\s", re.I)
 STATEMENT = re.compile(
@@ -92,7 +92,7 @@ def _read_hierarchy(file: RawFile, header: str) -> list[_Joint]:
 def _read_motion(file: RawFile, text: bytes, frames: int, width: int) -> Array:
     """Return the (channels, frames) values. Some tools count one frame too many or too few."""
     text = text.strip(b" \t\r\n\0\x1a")
-    if len(text) < width or text.count(b"\n", 0) > 3 * frames + 3:
+    if not width <= len(text) <= MAX_NUMBER_BYTES * (frames + 1) * (width + 1):
         raise file.damaged(f"its motion is not the {frames} frames that it states")
     try:
         values = np.loadtxt(io.TextIOWrapper(io.BytesIO(text), "latin-1"), ndmin=2, comments=None)

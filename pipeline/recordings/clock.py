@@ -96,7 +96,7 @@ def _seconds_per_tick(file: RawFile, recording: Recording, description: Descript
     stated = recording.rate or description.recorded_fps or description.fps or 0
     # Ticks of 100 ns are a depth camera's, so they count only at such a camera's rate.
     likely = [unit for unit, rate in rates.items() if abs(rate - stated) < 0.1 * stated] or [
-        unit for unit, rate in rates.items() if (12 < rate < 35 if unit == "ticks" else 4 <= rate < 950)
+        unit for unit, rate in rates.items() if (12 < rate < 65 if unit == "ticks" else 4 <= rate < 950)
     ]
     if len(likely) != 1:
         proposal = "frames" if step == 1 else min(rates, key=lambda unit: abs(np.log(rates[unit] / 30)))

@@ -17,7 +17,7 @@ from posecast.motion.names import joint_keys, match_joints
 from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.readers.recording import Recording, UnstatedError
 from posecast.pipeline.readers.tables.headers import column_key
-from posecast.pipeline.sources.raw import RawFile
+from posecast.pipeline.sources.raw import DamagedInputError, RawFile
 
 from .clips_toml import MAX_SKELETON_JOINTS, Description
 
@@ -26,6 +26,10 @@ NUMBERED = re.compile(r"[\W_]*(?:(?:joint|j|landmark|lm|keypoint|kp|point|body|p
 MAX_CLUSTER = 9  # markers; a subject that has no more is a rigid cluster on a limb, not a person
 # Wider arrays that begin with a known skeleton, and go on with hands and a face.
 WIDER = {"mediapipe": (75, 543, 553), "coco": (133,), "halpe": (136,), "smpl": (45,)}
+
+
+class OtherJointsError(DamagedInputError):
+    """A file that lacks joints of the skeleton."""
 
 
 class Body(NamedTuple):
@@ -119,9 +123,9 @@ def find_people(file: RawFile, names: Sequence[str], joints: Sequence[str]) -> l
             return whole
     nearest = min([*apart, *everyone], key=lambda found: found.count(None))
     lacking = [joint for joint, point in zip(joints, nearest, strict=True) if point is None] or list(joints)
-    raise file.damaged(
-        f"lacks the joints {some(lacking)}, and has {some([name for name in names if name])}: list the joints that "
-        "all files share under `joints` in clips.toml, or leave this one out with `exclude`"
+    raise OtherJointsError(
+        f"{file}: lacks the joints {some(lacking)}, and has {some([name for name in names if name])}: list the "
+        "joints that all files share under `joints` in clips.toml, or leave this one out with `exclude`"
     )
 
 
@@ -170,9 +174,12 @@ def propose_joints(file: RawFile, recording: Recording, names: list[str], root: 
 
 
 def subtree(parents: Sequence[int], kept: Sequence[int]) -> list[int]:
-    """Return the tree of the joints `kept`, each hanging from its nearest kept ancestor."""
-    tree = Skeleton(joints=[str(joint) for joint in range(len(parents))], parents=parents, root=None)
-    return list(tree.keep([str(joint) for joint in kept]).parents)
+    """Return the tree of the joints `kept`, each hanging from its nearest kept ancestor. Parents come first."""
+    places = {joint: place for place, joint in enumerate(kept)}
+    nearest = {-1: -1}  # for each joint, its own place among `kept`, or that of an ancestor
+    for joint, parent in enumerate(parents):
+        nearest[joint] = places.get(joint, nearest[parent])
+    return [nearest[parents[joint]] for joint in kept]
 
 
 def _ranges(positions: Array) -> Array:

@@ -24,7 +24,7 @@ from .poses import Take, measure
 from .space import own_up
 
 MAX_FILES, MAX_BYTES = 24, 64 << 20  # that are read; reading stops after the file that passes either
-MAX_TRIES = 200
+MIN_TRIES, MAX_TRIES = 4, 200  # files that may be opened, as some are damaged or no recordings
 MIN_SHARED = 0.7  # of the commonest joints; a file with fewer of them shows another skeleton
 SPAN_S = 1.4  # the length of a default window
 MIN_WHOLE_SPANS = 0.3  # joints are left out until this share of the spans has all the others
@@ -43,9 +43,10 @@ class Survey:
     def __init__(self, copies: Sequence[Copy], description: Description) -> None:
         self.description, self.errors, self._notes = description, list[DamagedInputError](), list[str]()
         self._samples: list[Sample] = []
-        room = MAX_BYTES
+        room, sizes = MAX_BYTES, np.cumsum([copy.size for copy in copies[:MAX_TRIES]])
+        tries = max(int((sizes < 4 * MAX_BYTES).sum()), MIN_TRIES)
         with tempfile.TemporaryDirectory() as scratch:
-            files = [RawFile(RawFile.at(copy).entry, Path(scratch)) for copy in copies[:MAX_TRIES]]
+            files = [RawFile(RawFile.at(copy).entry, Path(scratch)) for copy in copies[:tries]]
             with unpacked(files, Path(scratch)):
                 for file in files:
                     if room > 0 and len(self._samples) < MAX_FILES:

@@ -13,6 +13,7 @@ CONFIDENCE = "confidence|conf|likelihood|visibility|vis|score|probability|prob|t
 FIELD_LAST = re.compile(rf"(?P<joint>.*?)(?P<field>{CONFIDENCE}|(?<![a-z])c|[xyzuvw])[\W_]*", re.IGNORECASE)
 FIELD_FIRST = re.compile(rf"(?P<field>{CONFIDENCE}|c(?![a-z])|[xyzuvw])(?P<joint>.+)", re.IGNORECASE)
 UNIT = re.compile(r"[ _(\[]+(mm|cm|m|in|meters|metres|millimeters|millimetres)[)\]]?$", re.IGNORECASE)
+AXIS_WORLD = re.compile(r"(?<![a-z])([xyz])[\W_]*world$", re.IGNORECASE)
 POSITION_WORD = re.compile(r"(?<=.)(?:[\W_]+(?i:pos|position|translation|location|3d)|Pos|Position)$")
 NOT_POSITION = {
     *("rot", "rotation", "ori", "orientation", "quat", "quaternion", "q", "euler", "angle", "angles"),
@@ -90,7 +91,7 @@ def marker_columns(names: Sequence[str], axes: Sequence[str], wanted: Sequence[b
 
 def joint_columns(header: Sequence[str]) -> list[JointColumns]:
     """Group names such as `hips_x`, `PELVIS (x)` or `X_NOSE` by joint. Rotations and velocities are left out."""
-    names = [UNIT.sub("", name[:MAX_NAME]) for name in header]
+    names = [AXIS_WORLD.sub(r"world_\1", UNIT.sub("", name[:MAX_NAME])) for name in header]
     readings = []
     for pattern in (FIELD_LAST, FIELD_FIRST):
         joints: dict[str, JointColumns] = {}
@@ -102,7 +103,19 @@ def joint_columns(header: Sequence[str]) -> list[JointColumns]:
                     column
                 )
         readings.append([j for j in joints.values() if "w" not in j.fields and not NOT_POSITION & {*words_of(j.name)}])
-    return max(readings, key=lambda joints: sum(map(has_position, joints)))
+    return _prefer_world(max(readings, key=lambda joints: sum(map(has_position, joints))))
+
+
+def _prefer_world(joints: list[JointColumns]) -> list[JointColumns]:
+    """Where MediaPipe's image and world landmarks stand side by side, take the second, with the first's confidence."""
+    by_key = {column_key(joint.name): joint for joint in joints}
+    world = [joint for joint in joints if has_position(joint) and "world" in words_of(joint.name)]
+    if 2 * len(world) < sum(map(has_position, joints)):
+        return joints
+    names = [re.sub(r"(?i)[\W_]*world", "", joint.name).strip("_ .") for joint in world]
+    twins = [by_key.get(column_key(name), joint) for name, joint in zip(names, world, strict=True)]
+    pairs = zip(names, twins, world, strict=True)
+    return [JointColumns(name, twin.fields | joint.fields) for name, twin, joint in pairs] or joints
 
 
 def has_position(joint: JointColumns) -> bool:

@@ -13,7 +13,7 @@ from posecast.pipeline.readers.recording import Layout, Recording, UnstatedError
 from . import headers
 from .headers import JointColumns, has_position
 from .row_keys import find_keys, is_number, read_keys
-from .table import MAX_TITLE_LINES, Rows, Table
+from .table import MAX_TITLE_LINES, Rows, Table, Words
 
 # Kinect's tracking states and Azure Kinect's confidence levels, where they are written as words.
 LEVELS = {"nottracked": 0, "not_tracked": 0, "inferred": 1, "tracked": 2, "low": 1, "medium": 2, "high": 3}
@@ -49,9 +49,8 @@ def read_plain(table: Table, layout: Layout) -> Recording:
         pixels=by_joint(pixels, "uv") if wanted["uv"] else None,
         confidence=by_joint(confidence, "c")[..., 0] if wanted["c"] else None,
     )
-    cells = dict(zip([*keys.numbers, *keys.texts], [*key_values.T, *texts], strict=True))
-    recording = read_keys(table, recording, keys, cells, header)
-    return recording if keys.joint is None else _gather_joints(table, recording, cells[keys.joint])
+    recording = read_keys(table, recording, keys, header, key_values, texts)
+    return recording if keys.joint is None else _gather_joints(table, recording, texts[keys.texts.index(keys.joint)])
 
 
 def has(joint: JointColumns, fields: str) -> bool:
@@ -137,22 +136,29 @@ def _wanted_joints(table: Table, found: list[JointColumns], layout: Layout, line
     return joints
 
 
-def _gather_joints(table: Table, rows: Recording, names: Sequence[str] | Array) -> Recording:
+def _gather_joints(table: Table, rows: Recording, names: Words) -> Recording:
     """Turn a row for each joint into a row for each body at each moment."""
-    joints = list(dict.fromkeys(names))
+    joints = list(names.cells)
     if all(joint.isdecimal() and len(joint) < 9 for joint in joints):
         joints.sort(key=int)
     numbers = {joint: number for number, joint in enumerate(joints)}
-    joint = np.array([numbers[name] for name in names], np.intp)
+    joint = np.array([numbers[name] for name in names.cells], np.intp)[names.codes]
     moment = rows.frames if rows.frames is not None else rows.times
     if moment is None:
         raise table.file.damaged("has a row for each joint, and no frame or time column to tell which belong together")
-    keys = np.unique(moment, return_inverse=True)[1]
+    # The joints of a pose usually follow each other, so only the first row of each such run is sorted.
+    is_new = np.ones(len(joint), bool)
+    is_new[1:] = moment[1:] != moment[:-1]
     if rows.bodies is not None:
-        keys = keys * len(keys) + np.unique(rows.bodies, return_inverse=True)[1]
-    _, first, row = np.unique(keys, return_index=True, return_inverse=True)
+        is_new[1:] |= rows.bodies[1:] != rows.bodies[:-1]
+    starts = np.flatnonzero(is_new)
+    keys = np.unique(moment[starts], return_inverse=True)[1]
+    if rows.bodies is not None:
+        keys = keys * len(keys) + np.unique(rows.bodies[starts], return_inverse=True)[1]
+    _, first, run = np.unique(keys, return_index=True, return_inverse=True)
+    first, row = starts[first], np.repeat(run, np.diff(starts, append=len(joint)))
     check_size(table.file, len(first), len(joints))
-    if len(np.unique(row * len(joints) + joint)) < len(row):
+    if np.bincount(row * len(joints) + joint).max(initial=0) > 1:
         raise table.file.damaged("lists a joint twice in one frame: if it shows several people, state body_column")
 
     def spread(values: Array) -> Array:

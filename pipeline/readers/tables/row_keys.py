@@ -12,7 +12,7 @@ from posecast.pipeline.readers.recording import Layout, Recording
 
 from . import headers
 from .headers import column_key
-from .table import Table
+from .table import Table, Words
 
 TIME_OF_DAY = re.compile(r"(?:(\d{1,4}):)?(\d\d?):(\d\d?(?:[.,]\d+)?)")
 
@@ -65,33 +65,37 @@ def find_keys(table: Table, names: Mapping[int, str], first_row: Sequence[str], 
 
 
 def read_keys(
-    table: Table, recording: Recording, keys: Keys, cells: Mapping[int, Array], header: Sequence[str]
+    table: Table, recording: Recording, keys: Keys, header: Sequence[str], numbers: Array, texts: Sequence[Words]
 ) -> Recording:
-    """Add times, frame numbers and body IDs to a recording. `cells` holds the values of each of `keys`."""
-    _, frames = _best({column: _frame_numbers(cells[column]) for column in keys.frames})
-    stamps = {column: _times(cells[column]) for column in keys.times}
+    """Add times, frame numbers and body IDs to a recording, from the columns `keys.numbers` and `keys.texts`."""
+    values, words = dict(zip(keys.numbers, numbers.T, strict=True)), dict(zip(keys.texts, texts, strict=True))
+    _, frames = _best({c: values[c] if c in values else _frame_numbers(words[c]) for c in keys.frames})
+    stamps = {c: values[c] if c in values else _times(words[c]) for c in keys.times}
     column, times = _best(stamps)
-    unit = None if column is None else 1.0 if _is_clock(cells[column]) else headers.seconds_per_tick(header[column])
-    by_unit = {headers.seconds_per_tick(header[column]): values for column, values in stamps.items()}
+    unit = None if column is None else headers.seconds_per_tick(header[column])
+    if column in words and not is_number(words[column].cells[0]):  # times of day, or dates
+        unit = 1.0
+    by_unit = {headers.seconds_per_tick(header[column]): ticks for column, ticks in stamps.items()}
     whole, part = by_unit.get(1.0), by_unit.get(1e-9)
     if whole is not None and part is not None and (whole == whole.round()).all() and (part < 1e9).all():
         times, unit = whole + part / 1e9, 1.0  # ROS splits its stamps into seconds and nanoseconds
-    if times is None and frames is None and (unread := [c for c, values in stamps.items() if values is None]):
+    unread = [column for column, ticks in stamps.items() if ticks is None and len(words[column].cells) > 1]
+    if unread and times is None and frames is None:
         raise table.file.damaged(
-            f"its time column {header[unread[0]]!r} holds {str(cells[unread[0]][0])[:40]!r} and the like, which is no "
+            f"its time column {header[unread[0]]!r} holds {words[unread[0]].cells[0][:40]!r} and the like, which is no "
             'number, time of day or ISO date: correct it, or ignore it with time_column = "" in clips.toml'
         )
 
-    candidates = [_body_ids(cells[column]) for column in keys.bodies]
+    candidates = [words[column] for column in keys.bodies]
     moments = frames if frames is not None else times
-    if moments is not None and len(np.unique(moments)) < len(moments):
-        candidates += [ids for c in keys.ids if len(np.unique(ids := _body_ids(cells[c]))) < len(ids)]
-    bodies = max(candidates, key=lambda ids: len(np.unique(ids)), default=None)
-    if moments is None and keys.indexes and (bodies is None or not np.ptp(bodies)):
-        index = _frame_numbers(cells[keys.indexes[0]])
+    if keys.ids and moments is not None and len(np.unique(moments)) < len(moments):
+        candidates += [words[column] for column in keys.ids if len(words[column].cells) < len(moments)]
+    ids = max(candidates, key=lambda ids: len(ids.cells), default=None)
+    if moments is None and keys.indexes and (ids is None or len(ids.cells) == 1):
+        index = _frame_numbers(words[keys.indexes[0]])
         if index is not None and len(steps := np.diff(index)) and steps.min() == 1 == np.median(steps):
             frames = index
-    return replace(recording, times=times, seconds_per_tick=unit, frames=frames, bodies=bodies)
+    return replace(recording, times=times, seconds_per_tick=unit, frames=frames, bodies=ids and _body_ids(ids))
 
 
 def _best(columns: Mapping[int, Array | None]) -> tuple[int | None, Array | None]:
@@ -103,24 +107,16 @@ def _best(columns: Mapping[int, Array | None]) -> tuple[int | None, Array | None
     return best, None if best is None else columns[best]
 
 
-def _frame_numbers(cells: Array) -> Array | None:
+def _frame_numbers(words: Words) -> Array | None:
     """Frames may be given as file names, such as `img_0012.png`."""
-    if cells.dtype != object:
-        return cells
-    found = [re.findall(r"\d{1,15}", re.sub(r"\.\w+$", "", cell)) for cell in cells]
-    return np.array([float(numbers[-1]) for numbers in found]) if all(found) else None
+    found = [re.findall(r"\d{1,15}", re.sub(r"\.\w+$", "", cell)) for cell in words.cells]
+    return np.array([float(numbers[-1]) for numbers in found])[words.codes] if all(found) else None
 
 
-def _is_clock(cells: Array) -> bool:
-    return cells.dtype == object and not is_number(cells[0])
-
-
-def _times(cells: Array) -> Array | None:
+def _times(words: Words) -> Array | None:
     """Return numbers as they are, and times of day and ISO dates as seconds."""
-    if cells.dtype != object:
-        return cells
     try:
-        return np.array([_seconds(cell) for cell in cells])
+        return np.array([_seconds(cell) for cell in words.cells])[words.codes]
     except (ValueError, OverflowError):
         return None
 
@@ -134,10 +130,9 @@ def _seconds(cell: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _body_ids(cells: Array) -> Array:
+def _body_ids(words: Words) -> Array:
     """Return whole numbers exactly, as Kinect's have 17 digits. Other IDs are numbered as they appear."""
-    labels = [cell.removesuffix(".0") for cell in dict.fromkeys(cells)]
-    exact = all(label.isdecimal() and len(label) < 20 for label in labels if label)
-    numbers = [int(label or 0) for label in labels] if exact else list(range(len(labels)))
-    by_cell = dict(zip(dict.fromkeys(cells), numbers, strict=True))
-    return np.array([by_cell[cell] for cell in cells], np.uint64)
+    labels = [cell.removesuffix(".0") for cell in words.cells]
+    if not all(label.isdecimal() and len(label) < 20 for label in labels):
+        return words.codes.astype(np.uint64)
+    return np.array([int(label) for label in labels], np.uint64)[words.codes]

@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from posecast.core.arrays import Array
 from posecast.pipeline.readers.recording import MAX_MB, check_size
 from posecast.pipeline.sources.raw import RawFile
 
-MAX_TITLE_LINES, MAX_LINE_BYTES = 60, 1 << 20
+MAX_TITLE_LINES, MAX_LINE_BYTES, MAX_COLUMNS = 60, 1 << 20, 40_000
 DELIMITERS = "\t;,"
 MISSING = ("", "na", "n/a", "#n/a", "null", "none", "nan", "-nan(ind)")
 
@@ -28,6 +28,19 @@ class Rows:
     header: Sequence[str]  # the columns' names, for messages
     numbered: bool = True  # a row states its time or frame, so an empty row is only spacing
     ragged: bool = False  # a row may leave out its last cells when they are empty
+
+
+class Words(NamedTuple):
+    """A column of text: its distinct cells as they first appear, and each row's index among them."""
+
+    cells: list[str]
+    codes: Array
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "Words":
+        numbers: dict[str, int] = {}
+        codes = [numbers.setdefault(cell.strip(), len(numbers)) for cell in cells]
+        return cls(list(numbers), np.array(codes, np.intp))
 
 
 class Table:
@@ -62,6 +75,8 @@ class Table:
     def cells(self, index: int, delimiter: str) -> list[str]:
         """Return the cells of one of `lines`, and none for a line that is not there."""
         line = self.lines[index] if 0 <= index < len(self.lines) else ""
+        if line.count(delimiter) > MAX_COLUMNS:
+            raise self.file.damaged(f"has more than the limit of {MAX_COLUMNS} columns", self.skipped + index + 1)
         try:
             return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
         except csv.Error as error:
@@ -73,11 +88,11 @@ class Table:
         return next(filled, len(self.lines))
 
     def columns(
-        self, rows: Rows, numbers: Sequence[int], texts: Sequence[int] = (), words: Mapping[str, float] | None = None
-    ) -> tuple[Array, list[Array]]:
-        """Return the columns `numbers` as (rows, columns), with NaN for empty cells, and each of `texts` as strings.
+        self, rows: Rows, numbers: Sequence[int], texts: Sequence[int] = (), levels: Mapping[str, float] | None = None
+    ) -> tuple[Array, list[Words]]:
+        """Return the columns `numbers` as (rows, columns), with NaN for empty cells, and each of `texts` as words.
 
-        `words` are the values of words that may stand among the numbers.
+        `levels` are the values of words that may stand among the numbers.
         """
         first = self.next_filled(rows.first)
         body = memoryview(self.text)[self._starts[first] :]
@@ -93,10 +108,10 @@ class Table:
                 values.append(np.array([cell or "nan" for cell in cells], np.float64))
             except ValueError:
                 named = zip(cells, (rows.header[column] for column in numbers), strict=True)
-                values.append(np.array([self._number(cell, name, line, words or {}) for cell, name in named]))
-            strings.append([row[column].strip() for column in texts])
-        columns = np.array(strings, object).reshape(len(strings), len(texts)).T
-        return np.array(values).reshape(len(values), len(numbers)), list(columns)
+                values.append(np.array([self._number(cell, name, line, levels or {}) for cell, name in named]))
+            strings.append([row[column] for column in texts])
+        words = [Words.of([cells[n] for cells in strings]) for n in range(len(texts))]
+        return np.array(values).reshape(len(values), len(numbers)), words
 
     def _checked_rows(
         self, body: memoryview, rows: Rows, above: int, numbers: Sequence[int], texts: Sequence[int]
@@ -131,17 +146,17 @@ class Table:
         except csv.Error as error:
             raise self.file.damaged(f"is not CSV ({error})") from None
 
-    def _number(self, cell: str, column: str, line: int, words: Mapping[str, float]) -> float:
+    def _number(self, cell: str, column: str, line: int, levels: Mapping[str, float]) -> float:
         word = cell.strip().casefold()
         try:
-            return words[word] if word in words else np.nan if word in MISSING else float(cell)
+            return levels[word] if word in levels else np.nan if word in MISSING else float(cell)
         except ValueError:
             raise self.file.damaged(f"{column} is {cell[:40]!r}, which is not a plain number", line) from None
 
 
 def _parse_regular(
     body: memoryview, rows: Rows, first: list[str], numbers: Sequence[int], texts: Sequence[int]
-) -> tuple[Array, list[Array]]:
+) -> tuple[Array, list[Words]]:
     """Read rows that are all as wide as `first` with Arrow. Raises ValueError or KeyError for any others."""
     import pyarrow as pa
     from pyarrow import csv as arrow
@@ -162,5 +177,9 @@ def _parse_regular(
     values = np.concatenate([batch.to_tensor(null_to_nan=True, row_major=False) for batch in chosen.to_batches()])
     if all(column.null_count for column in chosen.columns) and np.isnan(values).all(axis=1).any():
         raise ValueError("a row may be empty")
-    strings = [[cell.strip() for cell in table[str(column)].to_pylist()] for column in texts]
-    return values, [np.array(cells, object) for cells in strings]
+    words = []
+    for column in texts:
+        encoded = table[str(column)].combine_chunks().dictionary_encode()
+        cells, codes = Words.of(encoded.dictionary.to_pylist())
+        words.append(Words(cells, codes[encoded.indices.to_numpy()]))
+    return values, words

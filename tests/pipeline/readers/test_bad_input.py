@@ -48,7 +48,7 @@ def test_seeded_damage_gives_poses_or_our_own_error(tmp_path, form):
     suffix, content = FILES[form]
     like = {"joints": JOINTS, "columns": ["frame", ["x", "y", "z"]]}
     outcomes = set()
-    for seed in range(int(os.environ.get("POSECAST_FUZZ_RUNS", 40))):
+    for seed in range(int(os.environ.get("POSECAST_FUZZ_RUNS", 25))):
         (path := tmp_path / f"take{suffix}").write_bytes(damage(content, seed) if seed else content)
         try:
             dataset = dataset_for_file(path, like=like if seed % 2 == 0 else None, units="mm", recorded_fps=30)

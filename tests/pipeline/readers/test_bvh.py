@@ -31,7 +31,7 @@ def test_position_channels_below_the_root_are_turned_by_the_parent(read):
     assert_allclose(recording.positions[:, 1:], expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("order", map("".join, permutations("XYZ")))
+@pytest.mark.parametrize("order", [*map("".join, permutations("XYZ"))])
 def test_every_rotation_order_agrees_with_scipy(read, order):
     angles = np.random.default_rng(0).uniform(-180, 180, (4, 6)).round(3)
     tree = [("a", 0, (0, 0, 0), order), ("b", 1, (1, 2, 3), order[::-1]), ("", 2, (4, 5, 6), "")]

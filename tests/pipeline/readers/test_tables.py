@@ -43,6 +43,14 @@ def test_confidence_columns(read, field):
     assert (recording.confidence == 2).all()
 
 
+@pytest.mark.parametrize("axes", [["world_x", "world_y", "world_z"], ["x_world", "y_world", "z_world"]])
+def test_world_landmarks_are_preferred_to_image_landmarks(read, axes):
+    both = np.dstack([np.full((8, 6, 4), 0.5), POSES])
+    recording = read(".csv", plain_csv(both, axes=[*"xyz", "visibility", *axes]))
+    assert (recording.joints, recording.confidence[0, 0]) == (JOINTS, 0.5)
+    assert_allclose(recording.positions, POSES)
+
+
 def test_tracking_states_as_words(read):
     states = ["Tracked", "Inferred", "NotTracked", *["Tracked"] * 5]
     assert read(".csv", with_column("hips_state", states)).confidence[:3, 0].tolist() == [2, 1, 0]
