@@ -65,13 +65,13 @@ class History:
     def _bridge(self, time: float, pose: Array, lost: Array) -> None:
         was_lost = np.zeros_like(lost) if self.lost is None else self.lost
         if not self.poses:
-            for joint in np.flatnonzero(lost):
+            for joint in lost.nonzero()[0].tolist():
                 pose[joint] = self._carrier(pose, joint, ~lost)
             return
         self._last_seen[~was_lost] = self.times[-1]
         if lost.any():
             self._extrapolate(time, pose, lost, ~lost & ~was_lost if (~lost & ~was_lost).any() else ~lost)
-        for joint in (was_lost & ~lost).nonzero()[0]:
+        for joint in (was_lost & ~lost).nonzero()[0].tolist():
             self._fill_in(time, pose, joint, ~was_lost)
 
     def _extrapolate(self, time: float, pose: Array, lost: Array, tracked: Array) -> None:
@@ -82,7 +82,7 @@ class History:
             earlier = (before - self.poses[-2]) * ((time - self.times[-1]) / (self.times[-1] - self.times[-2]))
             old, new = earlier[tracked].ravel(), step[tracked].ravel()
             own = earlier * min(max(float(old @ new) / (float(old @ old) + 1e-9), 0), 1)
-        for joint in lost.nonzero()[0]:
+        for joint in lost.nonzero()[0].tolist():
             pose[joint] = before[joint] + self._carrier(step, joint, tracked)
             if own is not None and time - self._last_seen[joint] <= MAX_BRIDGE_S / 2:
                 pose[joint] += own[joint] - self._carrier(own, joint, tracked)

@@ -1,5 +1,6 @@
 """Forecasts from one recording, which goes through the same stages as a download."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,11 +12,13 @@ from posecast.cache.drop_reasons import DROP_REASONS, KEPT, span_reasons
 from posecast.core.arrays import Array, Arrays
 from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError, SettingsError
+from posecast.motion.axes import rotation
 from posecast.motion.known import tracked_joints
 from posecast.motion.skeleton import Skeleton
 from posecast.motion.units import Units
 from posecast.pipeline.datasets import DATASETS, Dataset, clips, load_dataset
 from posecast.pipeline.datasets.dataset import VIDEO_SUFFIX
+from posecast.pipeline.readers import READERS
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile
 from posecast.pipeline.stages.select import selected
 from posecast.pipeline.stages.stage import Clip
@@ -26,7 +29,10 @@ from .camera import run_encoder
 from .forecaster import Forecaster, is_pretrained
 from .predictor import Forecast
 
+log = logging.getLogger(__name__)
+
 BATCH = 256  # windows that are gathered at a time
+TRIAL_WINDOWS, TRIAL_GAIN = 32, 0.05  # for telling left-handed axes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +70,7 @@ def forecast_file(
     trained, machine = None if is_pretrained(run) else Run.open(run), Machine(jobs=jobs, device=device)
     video = video or _video_beside(path)
     files = {role: RawFile.loose(file) for role, file in {"skeleton": path, "video": video}.items() if file}
-    if path.suffix.lower() in clips.READERS:
+    if path.suffix.lower() in READERS:
         like, fps = (trained.description, trained.fps) if trained else ({}, None)
         candidates = [clips.dataset_for_file(path, like=like, fps=fps, units=units, up=up, recorded_fps=recorded_fps)]
     else:
@@ -80,17 +86,19 @@ def forecast_file(
     up = up or dataset.up
     model = Forecaster.load(run, joints=skeleton, fps=dataset.fps, up=up, threads=machine.jobs)
     positions = positions[:, [dataset.recorded.index(joint) for joint in model.joints]]
+    flip = np.ones(3, np.float32)
     if trained:
         frames = _usable_frames(clip.earlier, model.observed, frame, path)
-        made = _from_windows(
-            model, _off_zero(positions), frames, _image_vectors(trained, dataset, clip, frames, machine)
-        )
+        if up and trained.up and up != trained.up and not trained.needs_images:
+            flip = _handedness(model, positions, rotation(trained.up, up)[:, 1 if "z" in trained.up else 2])
+        vectors = _image_vectors(trained, dataset, clip, frames, machine)
+        made = _from_windows(model, _off_zero(positions) * flip, frames, vectors)
     else:
         made = _from_stream(model, _off_zero(positions), clip.earlier, frame, path)
-    frames, futures, radii = zip(
+    batches, futures, radii = zip(
         *((at, f.future, f.radius() if model.has_radius else None) for at, f in made), strict=True
     )
-    order = np.argsort(np.concatenate(frames))
+    order = np.argsort(np.concatenate(batches))
     return Forecasts(
         dataset=dataset,
         parsed=clip.earlier["parse"],
@@ -99,8 +107,8 @@ def forecast_file(
         up=up,
         observed=model.observed,
         positions=positions,
-        frames=np.concatenate(frames)[order],
-        futures=np.concatenate(futures)[order],
+        frames=np.concatenate(batches)[order],
+        futures=np.concatenate(futures)[order] * flip,
         radii=np.concatenate(radii)[order] if model.has_radius else None,
     )
 
@@ -113,7 +121,7 @@ def _datasets_with_suffix(path: Path, run: Run | None) -> list[Dataset]:
     datasets = [load_dataset(name, {}) for name in names]
     if found := [dataset for dataset in datasets if path.suffix.lower() in dataset.suffixes]:
         return found
-    suffixes = sorted({*clips.READERS, *(suffix for dataset in datasets for suffix in dataset.suffixes)})
+    suffixes = sorted({*READERS, *(suffix for dataset in datasets for suffix in dataset.suffixes)})
     raise SettingsError(f"{path} is no recording that posecast reads: its name must end in {', '.join(suffixes)}")
 
 
@@ -161,6 +169,24 @@ def _usable_frames(made: Mapping[str, Arrays], observed: int, frame: int | None,
         why = ", ".join(DROP_REASONS[reason] for reason in np.unique(reasons)) or "too few frames"
         raise PosecastError(f"{path} has no {observed} usable frames in a row: {why}")
     return frames if frame is None else np.array([frame])
+
+
+def _handedness(model: Forecaster, positions: Array, depth: Array) -> Array:
+    """Return the factors (3,) that reverse the axis `depth` if the model then forecasts clearly better, or else ones.
+
+    Another axis may have been put up by swapping two, which mirrors the motion. No file states that.
+    """
+    flips, length = np.array([np.ones(3), 1 - 2 * np.abs(depth)], np.float32), model.observed + model.future
+    gaps = np.append(0, np.isnan(positions).any(axis=(1, 2)).cumsum())
+    if not len(starts := np.flatnonzero(gaps[length:] == gaps[:-length])):
+        return flips[0]
+    windows = _off_zero(positions[starts[:: len(starts) // TRIAL_WINDOWS + 1, None] + np.arange(length)])
+    observed, truth = windows[:, : model.observed], windows[:, model.observed :]
+    rotated, mirrored = (np.linalg.norm(model.predict(observed * f) * f - truth, axis=-1).mean() for f in flips)
+    if mirrored >= (1 - TRIAL_GAIN) * rotated:
+        return flips[0]
+    log.info("taking the file's axes for left-handed: the error is then %.0f mm, not %.0f", mirrored, rotated)
+    return flips[1]
 
 
 def _image_vectors(run: Run, dataset: Dataset, clip: Clip, frames: Array, machine: Machine) -> dict[int, Array]:

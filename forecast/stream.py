@@ -138,9 +138,10 @@ class Stream:
             return f"the model needs joints that have not been tracked for over {MAX_BRIDGE_S} s: {body.names(needed)}"
         network = None
         if self._camera:
-            network, self._held = self._camera.follow(image, route.in_own_axes(window[-1]), pixels, self._held)
-            if isinstance(network, str):
-                return network
+            found, self._held = self._camera.follow(image, route.in_own_axes(window[-1]), pixels, self._held)
+            if isinstance(found, str):
+                return found
+            network = found
         self.latest = predictor.forecast(body, route, window, network, None if absent is None else history.unseen)
         return None
 

@@ -12,7 +12,7 @@ from .history import History
 
 MIN_BONE_MM = 80  # noise swamps shorter bones
 BONE_CHANGE = 0.04  # in the median bone's length
-SIZE_CHANGE = 0.08  # of three in four bones, all the same way
+SIZE_CHANGE = (0.08, 0.15)  # of three in four bones, all the same way; more where the tracker itself resizes bodies
 SHIFT_MM = 130  # of three in four joints, beyond where they were heading, with a change of the bones
 LONE_SHIFT_MM = 300  # the same with no such change
 RIGID_POSES, RIGID_FACTOR = 10, 20  # after this many poses, a change this many times the largest so far stands out
@@ -23,7 +23,7 @@ class Takeover:
 
     def __init__(self, max_step_mm: float, fps: float) -> None:
         self._max_step_mm, self._fps = max_step_mm, fps
-        self._largest_change, self._poses = 0.0, 0
+        self._largest_change, self._largest_size_change, self._poses = 0.0, 0.0, 0
 
     def why(self, history: History, time: float, pose: Array) -> str | None:
         """Return why `pose`, whose lost joints are NaN, is not the person of `history`, or None."""
@@ -45,11 +45,13 @@ class Takeover:
             shift = _sorted(np.minimum(moves, _squares(step - expected)))[len(moved) // 4] ** 0.5 / patience**2
         change, size_change = self._bone_changes(body.bones, before, pose)
         stands_out = self._poses >= RIGID_POSES and change > RIGID_FACTOR * self._largest_change
-        if size_change > SIZE_CHANGE or (change > BONE_CHANGE and (stands_out or shift > SHIFT_MM)):
+        resized = size_change > min(max(SIZE_CHANGE[0], 3 * self._largest_size_change), SIZE_CHANGE[1])
+        if resized or (change > BONE_CHANGE and (stands_out or shift > SHIFT_MM)):
             return f"the bones changed in length by {change:.0%}"
         if self._max_step_mm and shift > LONE_SHIFT_MM:
             return f"the body jumped by {jump**0.5:.0f} mm"
         self._largest_change, self._poses = max(self._largest_change, change), self._poses + 1
+        self._largest_size_change = max(self._largest_size_change, size_change)
         return None
 
     def _bone_changes(self, bones: Array, before: Array, pose: Array) -> tuple[float, float]:

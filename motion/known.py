@@ -76,7 +76,7 @@ def tracked_joints(skeleton: Skeleton) -> list[str]:
 
 def root_weights(skeleton: Skeleton) -> Array:
     """Return each tracked joint's share in a root that `add_root` computes."""
-    weights = np.ones(len(skeleton.joints) - 1)
+    weights: Array = np.ones(len(skeleton.joints) - 1)
     if skeleton.joints[-1] == HIPS_MIDPOINT:
         landmarks = landmarks_of(skeleton.joints, skeleton.parents)
         weights = np.isin(np.arange(len(weights)), [landmarks["left_hip"], landmarks["right_hip"]])
@@ -116,8 +116,8 @@ def _propose_tree(joints: Sequence[str], landmarks: dict[str, int]) -> list[int]
 
     for joint, (side, part) in enumerate(map(side_and_part, keys)):
         holder = next((landmark for words, landmark in _HANGS_FROM.items() if re.search(words, part)), "")
-        if (parent := nearest.get(holder, nearest.get(f"{side}_{holder}"))) is not None:
-            parents.setdefault(joint, parent)
+        if (carrier := nearest.get(holder, nearest.get(f"{side}_{holder}"))) is not None:
+            parents.setdefault(joint, carrier)
     if not known and (len(landmarks) < 2 or len(parents) < MIN_PLACED * len(joints)):
         return None
     return [parents.get(joint, top) for joint in range(len(joints))]

@@ -310,6 +310,19 @@ def test_predict_takes_any_rate_axes_and_units(home, plain, cli, tmp_path, no_an
     np.testing.assert_allclose(rotate(future, up, "y"), expected, atol=0.5)
 
 
+def test_predict_tells_swapped_axes_from_rotated_ones(home, cli, tmp_path, monkeypatch, no_animation):
+    """The network is made to expect a person who walks away from the camera."""
+    away = np.float32([0, 0, 10]) * np.arange(50, dtype=np.float32)[:, None, None]
+    monkeypatch.setattr("posecast.forecast.networks.RunNetwork.predict", lambda _, seen: seen[:, -1:] + away[1:31])
+    poses = POSES[0] + away
+    for stored in (poses[..., [0, 2, 1]], rotate(poses, "y", "z")):
+        write(tmp_path, {"take.csv": made.csv_text(stored / 1000)})
+        cli("predict", home / "plain", tmp_path / "take.csv", "--recorded-fps", 30, "--out", tmp_path)
+        arrays = np.load(tmp_path / "take.forecast.npz")
+        joints = [made.JOINTS.index(joint) for joint in arrays["joints"]]
+        np.testing.assert_allclose(arrays["future"][0], stored[12:42, joints], atol=0.1)
+
+
 def test_predict_from_one_observed_frame_passes_over_a_bad_one(home, cli, tmp_path, no_animation):
     run = train(home, "ntu", tmp_path / "run", **SMALL | {"observed": 1, "future": 2, "steps": 1})
     poses = walk(5)

@@ -199,6 +199,19 @@ def test_noise_and_a_glitch_in_one_limb_are_no_other_person():
         assert stream.push(pose) is not None, stream.reason
 
 
+def test_a_tracker_that_keeps_resizing_the_body_is_given_more_room():
+    stream = started(0)
+    answered = [stream.push(STANDING * size) is not None for size in [1, 1.05] * 6 + [1.16, 1.05, 0.85]]
+    assert answered[-3:] == [True, True, False]
+
+
+def test_lying_down_does_not_change_the_up_axis_that_a_stream_has_found(network):
+    stream = started(90)
+    for _ in range(50):
+        stream.push(STANDING[:, [1, 0, 2]])
+    assert network.up == "y" and stream.reason is None
+
+
 def test_with_time_stamps_a_pose_may_be_left_out_or_come_twice():
     stream = started(stamped=True)
     assert stream.push(None, time=12 / 30) is None and stream.reason == "nobody is tracked"
