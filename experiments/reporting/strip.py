@@ -1,6 +1,5 @@
 """A still strip of poses: the truth and several models' forecasts of one window."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from posecast.train.scoring.scorer import Scorer
 from posecast.train.transfer import fit_run
 
 from .style import PaperFigure, colour, paper_style, shorten
-from .variants import Folder, Variant, baseline, find_runs, find_shards, group_seeds, relabel
+from .variants import Folder, Variant, baseline, find_runs, find_shards, group_seeds, listed, relabel
 
 MOVEMENT_QUANTILE = 0.9
 VIEW_DEGREES = 25  # away from a side view, in which left and right limbs would hide each other
@@ -52,11 +51,11 @@ def plot_window(
     `runs`. `clip` and its last observed `frame` choose the window. The default is the one that moves more than nine
     tenths of the others, so the choice favours no model. `at_ms` are the columns. The other keywords are `report`'s.
     """
-    given = [runs] if isinstance(runs, str | os.PathLike) else runs
+    given = listed(runs)
     found = find_runs([each for each in given if each not in BASELINES])
     manifest = find_shards(found, cache, dataset, name)
     found = [fit_run(run, manifest) for run in found]
-    variants = [*group_seeds(found), *(baseline(str(each)) for each in given if each in BASELINES)]
+    variants = [*group_seeds(found), *(baseline(each) for each in given if each in BASELINES)]
     relabel(variants, labels or {})
     with open_scorer(manifest, found, split=split, device=device) as scorer:
         figure = draw_strip(scorer, variants, choose_window(scorer, clip, frame), at_ms, single_column)

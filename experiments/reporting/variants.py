@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from posecast.cache.manifest import DEFAULT_NAME, Manifest
 from posecast.core.errors import SettingsError
@@ -47,9 +48,13 @@ def baseline(name: str) -> Variant:
     return Variant(name.replace("-", " "), baseline=name)
 
 
+def listed(folders: Folder | Sequence[Folder]) -> list[str]:
+    return [os.fspath(folder) for folder in ([folders] if isinstance(folders, str | os.PathLike) else folders)]
+
+
 def find_runs(folders: Folder | Sequence[Folder]) -> list[Run]:
     """Open runs. A folder that is no run stands for the runs in it, as a sweep's does."""
-    given = [folders] if isinstance(folders, str | os.PathLike) else folders
+    given = listed(folders)
     if not given:
         raise SettingsError("name at least one run")
     found: dict[Path, Run] = {}
@@ -103,7 +108,7 @@ def find_variant(variants: Sequence[Variant], name: str, flag: str) -> Variant:
     raise SettingsError(f"{flag} names no model {name!r}; there are: {'; '.join(each.name for each in variants)}")
 
 
-def relabel(variants: Sequence[Variant], labels: Mapping[str, str]) -> None:
+def relabel(variants: Sequence[Variant], labels: Mapping[Any, str]) -> None:
     for variant, label in [(find_variant(variants, os.fspath(name), "--label"), labels[name]) for name in labels]:
         variant.name = label
     if twice := [name for name, count in Counter(variant.name for variant in variants).items() if count > 1]:

@@ -13,6 +13,7 @@ from PIL import Image
 from posecast.core.errors import SettingsError
 from posecast.experiments import plot_window, report, sweep
 from posecast.experiments.reporting.style import PaperFigure
+from posecast.train import Run
 
 SMALL = ["--model", "traj-gcn", "--width", "8", "--blocks", "1", "--steps", "2"]
 ACTIONS = ["<script>alert(1)", "=1+1", "$x_1^$ 100% &"]
@@ -162,8 +163,10 @@ def test_an_own_model_is_swept_as_the_manual_says_and_reported_without_its_sourc
 
 
 def test_a_strip_of_poses_by_hand(train, tmp_path):
-    runs, clip = [train("a"), "zero-velocity", "constant-velocity"], f"s3_{ACTIONS[0]}"
-    figure = plot_window(runs, tmp_path / "poses.pdf", clip=clip, frame=12, at_ms=[500, 1000], labels={runs[0]: "$A^$"})
+    runs, clip = [Run.open(train("a")), "zero-velocity", "constant-velocity"], f"s3_{ACTIONS[0]}"
+    figure = plot_window(
+        runs, tmp_path / "poses.pdf", clip=clip, frame=12, at_ms=[500, 1000], labels={tmp_path / "runs/a": "$A^$"}
+    )
     (axes,) = figure.axes
     rows = ["Ground truth", "$A^$", "zero velocity", "constant velocity"]
     assert [text.get_text() for text in axes.texts] == [*rows, "0 ms", "500 ms", "1000 ms"]
