@@ -7,14 +7,14 @@ from posecast.core.hashing import fingerprint
 
 
 def find_copies(manifest: Manifest) -> None:
-    """Bring `manifest.copies` up to date, as far as the `joints` stage is finished.
+    """Bring `manifest.copies` up to date, as far as the `parse` stage is finished.
 
     Of clips with the same poses the oldest is used, unless it has been renamed or only another has a video.
     """
-    clips, done = manifest.usable(), manifest.finished(["joints"])["joints"]
+    clips, done = manifest.usable(), manifest.finished(["parse"])["parse"]
     ranks = {name: (manifest.file_key(name), _drawbacks(clip)) for name, clip in clips.items()}
     state = fingerprint(ranks, {shard: header.digest for shard, header in done.items()})
-    if len(done) < len(manifest.stages["joints"]["shards"]):
+    if len(done) < len(manifest.stages["parse"]["shards"]):
         manifest.copies = {copy: first for copy, first in manifest.copies.items() if copy in clips and first in clips}
         manifest.compared = ""
     elif state != manifest.compared:
@@ -28,8 +28,8 @@ def _drawbacks(clip: ClipEntry) -> tuple[bool, ...]:
 
 def _compare(manifest: Manifest, ranks: dict[str, tuple[int, tuple[bool, ...]]]) -> dict[str, str]:
     poses = {}
-    for shard in manifest.stages["joints"]["shards"]:
-        for name, record in read_shard(manifest.path("joints", shard), {"positions"}).records.items():
+    for shard in manifest.stages["parse"]["shards"]:
+        for name, record in read_shard(manifest.path("parse", shard), {"positions"}).records.items():
             if record.arrays:
                 poses[name] = len(record.arrays["positions"]), signature(record.arrays["positions"])
     names = [name for name in manifest.clips if name in ranks]  # oldest first

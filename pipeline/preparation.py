@@ -1,6 +1,5 @@
 """A preparation from start to end: settle its settings, scan its sources, run its stages."""
 
-import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -19,10 +18,11 @@ from posecast.core.parts import take_part
 from posecast.core.settings import Settings, flag, setting
 from posecast.recipes.reading import recipe_settings
 
-from .datasets import Dataset, describe, load_dataset
+from .datasets import describe, load_dataset
 from .duplicates import find_copies
 from .inspect.anomalies import unboxed_warning
 from .inspect.no_windows import why_no_windows
+from .redescribing import apply_description, refuse_relabelling
 from .scan import scan
 from .splits import assign_splits, describe_splits
 from .stages.stage import Stage
@@ -107,7 +107,7 @@ def prepare(
             met.add(str(error))
             log.info("%s", error)
     described = load_dataset(dataset, manifest.description)
-    if "joints" in wanted and described.user_named:
+    if "parse" in wanted and described.user_named:
         with _manifest_lock(manifest.folder):
             latest = Manifest.open(cache, dataset, name)
             find_copies(latest)
@@ -191,7 +191,7 @@ def plan(
     facts |= {"description": description, "raw": paths}
     manifest = replace(stored, **facts) if stored else Manifest(folder=folder, dataset=dataset_name, **facts)
     is_redescribed = stored and stored.description != description
-    changed = _redescribe(manifest, stored, dataset) if stored and is_redescribed else {}
+    changed = apply_description(manifest, stored, dataset) if stored and is_redescribed else {}
     manifest.settings = settle(dataset.defaults, manifest.settings, settings)
     stages = {key: STAGES[key].build(dataset, manifest.settings, machine) for key in dataset.stages}
     wanted_stages(manifest, stages, only)
@@ -200,7 +200,7 @@ def plan(
     if raw or is_redescribed or "splits" in settings or not only or stages[only].roles:
         scan(manifest, dataset, checksums or dataset.user_named)
     if dataset.user_named:
-        _refuse_relabelling(manifest, changed, _reading_facts(dataset))
+        refuse_relabelling(manifest, dataset, changed)
     assign_splits(manifest, dataset)
     members = manifest.members()
     manifest.notes = dataset.notes([name for name, clip in manifest.clips.items() if "skeleton" in clip["files"]])
@@ -234,46 +234,6 @@ def settle(defaults: Mapping[str, Any], stored: Mapping[str, Any], given: Mappin
         if stored.get(key, value) != value and not key.endswith("_sha256"):
             log.info("%s changes from %s to %s", flag(key), stored[key], value)
     return values
-
-
-def _redescribe(manifest: Manifest, stored: Manifest, dataset: Dataset) -> dict[str, Any]:
-    """Apply a new description, and return the earlier values of those `_reading_facts` that it changes."""
-    before = load_dataset(stored.dataset, stored.description)
-    old, new = stored.description, manifest.description
-    if before.naming != dataset.naming:
-        raise PosecastError(
-            "the pattern of the clips' names has changed, which would list clips twice: use a new --name"
-        )
-    log.info("the description changes in %s", ", ".join(key for key in {**old, **new} if old.get(key) != new.get(key)))
-    if before.splitting != dataset.splitting:
-        for clip in manifest.clips.values():
-            clip["split"] = ""
-    was, now = _reading_facts(before), _reading_facts(dataset)
-    changed = {key: value for key, value in was.items() if value is not None and value != now.get(key)}
-    if changed.keys() - before.reading.keys():  # no folder's name depends on these
-        manifest.revision += 1
-    return changed
-
-
-def _reading_facts(dataset: Dataset) -> dict[str, Any]:
-    """Return all that decides what stored poses mean, as JSON stores it."""
-    return dict(json.loads(json.dumps({**dataset.reading, **dataset.conversion, "fps": dataset.fps, "up": dataset.up})))
-
-
-def _refuse_relabelling(manifest: Manifest, changed: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
-    """Refuse to use clips that were read with other `facts` and cannot be read again."""
-    for clip in manifest.clips.values():
-        if (file := clip["files"].get("skeleton")) and file.get("gone"):
-            earlier = {**changed, **file.get("read_with", {})}
-            file["read_with"] = {key: value for key, value in earlier.items() if value != facts.get(key)}
-    stale = {name: clip["files"]["skeleton"].get("read_with") for name, clip in manifest.usable().items()}
-    sound_files = {manifest.file_key(name) for name in stale if not stale[name]} - {0}
-    if lost := [name for name in stale if stale[name] and manifest.file_key(name) not in sound_files]:
-        raise PosecastError(
-            f"{', '.join(stale[lost[0]] or ())} would change, but {len(lost):,} of the prepared clips, such as {lost[0]}, "
-            "cannot be read again because their files have gone. Nothing was changed. Prepare the new recordings "
-            "under another --name, or put the old files back, or exclude their clips."
-        )
 
 
 def _stage_entry(manifest: Manifest, members: dict[str, list[str]], name: str, stage: Stage) -> StageEntry:

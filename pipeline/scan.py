@@ -26,6 +26,8 @@ def scan(manifest: Manifest, dataset: Dataset, checksums: bool) -> None:
     Files that have gone stay listed, unless they were damaged.
     """
     found = _find(manifest, dataset)
+    for copies in (copies for copies in found.values() if len(copies) > 1):
+        _keep_one_format(copies, manifest, dataset)
     _add_checksums(found, manifest, checksums)
     _forget_damaged(manifest, {str(copy) for copies in found.values() for copy in copies})
     if dataset.user_named:
@@ -85,22 +87,17 @@ def _find(manifest: Manifest, dataset: Dataset) -> Found:
     for name, role, file in _listed(manifest):
         for copy in (Copy(*copy) for copy in file["copies"] if copy[0] in unchanged):
             found[name, role][str(copy)] = copy
-    used = {key: _one_format([copies[place] for place in sorted(copies)], dataset) for key, copies in found.items()}
-    for key, copies in found.items():
-        for copy in (copy for copy in copies.values() if copy not in used[key]):
-            manifest.sources[copy.source]["ignored"] += 1
-    return used
+    return {key: [copies[place] for place in sorted(copies)] for key, copies in found.items()}
 
 
-def _one_format(copies: list[Copy], dataset: Dataset) -> list[Copy]:
-    """Of files that differ only in their suffix, such as take.c3d and take.csv, keep the dataset's preferred one."""
-    if len(copies) == 1 or not dataset.suffixes:
-        return copies
+def _keep_one_format(copies: list[Copy], manifest: Manifest, dataset: Dataset) -> None:
+    """Of files that differ only in their suffix, such as take.c3d and take.csv, ignore all but the preferred one."""
     ranks = {suffix: rank for rank, suffix in enumerate(dataset.suffixes)}
-    stems = [str(copy).rpartition(".")[0] for copy in copies]
-    own = [ranks.get(PurePosixPath(copy.member).suffix.lower(), 0) for copy in copies]
-    best = dict(sorted(zip(stems, own, strict=True), reverse=True))
-    return [copy for copy, stem, rank in zip(copies, stems, own, strict=True) if rank == best[stem]]
+    best: dict[str, int] = {}
+    for rank, copy in sorted((ranks.get(PurePosixPath(copy.member).suffix.lower(), 0), copy) for copy in copies):
+        if best.setdefault(str(copy).rpartition(".")[0], rank) < rank:
+            copies.remove(copy)
+            manifest.sources[copy.source]["ignored"] += 1
 
 
 def _add_checksums(found: Found, manifest: Manifest, read: bool) -> None:

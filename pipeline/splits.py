@@ -86,12 +86,16 @@ def _fill(clips: dict[str, ClipEntry], is_by_subject: bool, seed: int) -> None:
             groups[clip["subject"] if stays_whole else name].append(clip)
     counts = Counter(clip["split"] for clip in clips.values())
     order = sorted(groups, key=lambda name: fingerprint(seed, name))
-    largest = max(order, key=lambda name: len(groups[name]), default=None)
+    largest = max(order, key=lambda name: (len(groups[name]), sum(map(_bytes, groups[name]))), default=None)
     for name in sorted(order, key=lambda name: name != largest):
         split = min(SHARES, key=lambda split: counts[split] / SHARES[split])
         counts[split] += len(groups[name])
         for clip in groups[name]:
             clip["split"] = split
+
+
+def _bytes(clip: ClipEntry) -> int:
+    return RawFile(clip["files"]["skeleton"]).copies[0].size
 
 
 def _splits_of_subjects(clips: dict[str, ClipEntry]) -> dict[str, set[str]]:

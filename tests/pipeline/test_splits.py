@@ -41,6 +41,12 @@ def test_enough_subjects_are_kept_apart_and_stay_where_they_are(prepare, cache):
     assert subjects(cache) == [["bo", "di"], *first[1:]]
 
 
+def test_the_longest_of_three_recordings_is_for_training(prepare, cache):
+    for seed in range(3):
+        prepare({"s1_a": 45, "s2_a": 90, "s3_a": 50}, seed=seed)
+        assert Windows(cache, "clips").clips == ["s2_a"]
+
+
 def test_too_few_subjects_are_split_by_clip_and_stored_splits_never_move(prepare, cache):
     assert "a person may be in several" in prepare({f"ann_{take}": 42 for take in range(4)})
     before = [Windows(cache, "clips", split).clips for split in SPLITS]
