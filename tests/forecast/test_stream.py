@@ -201,7 +201,7 @@ def test_noise_and_a_glitch_in_one_limb_are_no_other_person():
 
 def test_a_tracker_that_keeps_resizing_the_body_is_given_more_room():
     stream = started(0)
-    answered = [stream.push(STANDING * size) is not None for size in [1, 1.05] * 6 + [1.16, 1.05, 0.85]]
+    answered = [stream.push((STANDING - STANDING[0]) * size) is not None for size in [1, 1.05] * 6 + [1.16, 1.05, 0.85]]
     assert answered[-3:] == [True, True, False]
 
 
