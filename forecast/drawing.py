@@ -9,6 +9,7 @@ import numpy as np
 from posecast.core.arrays import Array
 from posecast.core.files import atomic_file, write_atomically
 from posecast.motion.animation import animate
+from posecast.motion.known import add_root, tracked_joints
 
 from .recording import Forecasts
 
@@ -26,10 +27,10 @@ def write_forecasts(made: Forecasts, folder: Path, name: str) -> list[Path]:
     with atomic_file(paths[0]) as file:
         times = made.parsed["time"][made.frames] if "time" in made.parsed else made.frames / fps
         arrays: dict[str, Any] = {"frame": made.frames, "time": times, "future": made.futures, "radius": made.radii}
-        arrays |= {"joints": made.skeleton.joints, "fps": fps, "units": "mm", "up": made.up}
+        arrays |= {"joints": tracked_joints(made.skeleton), "fps": fps, "units": "mm", "up": made.up}
         np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
-    frame, future = made.frames[middle := len(made.frames) // 2], made.futures[middle]
-    truth = made.positions[frame + 1 - made.observed : frame + 1 + len(future)]
+    frame, future = made.frames[middle := len(made.frames) // 2], add_root(made.futures[middle], made.skeleton)
+    truth = add_root(made.positions[frame + 1 - made.observed : frame + 1 + len(future)], made.skeleton)
     title = f"{name}, from frame {frame}"
     write_atomically(
         paths[1], animate(truth, made.observed, future, skeleton=made.skeleton, fps=fps, up=made.up, title=title)
@@ -64,8 +65,8 @@ def _overlay(made: Forecasts) -> Iterator[Array]:
             image = np.ascontiguousarray(video.image(decoded, size)[..., :3])
             if frame in futures:
                 draw(image, futures[frame].swapaxes(0, 1), PATH, 1)
-                draw(image, futures[frame][-1][made.skeleton.bones], AHEAD, 2)
-            draw(image, made.positions[frame][made.skeleton.bones], NOW, 2)
+                draw(image, add_root(futures[frame][-1], made.skeleton)[made.skeleton.bones], AHEAD, 2)
+            draw(image, add_root(made.positions[frame], made.skeleton)[made.skeleton.bones], NOW, 2)
             for row, (words, colour) in enumerate(
                 {"now": NOW, f"in {made.futures.shape[1] / made.dataset.fps:.2g} s": AHEAD}.items(), 1
             ):

@@ -42,7 +42,7 @@ class Forecasts:
     dataset: Dataset
     parsed: Arrays  # the arrays of the `parse` stage
     video: RawFile | None
-    skeleton: Skeleton  # of the joints below
+    skeleton: Skeleton  # the poses below have its tracked joints
     up: str | None
     observed: int
     positions: Array  # (frames, joints, 3) of the selected person, NaN where missing
@@ -103,7 +103,7 @@ def forecast_file(
         dataset=dataset,
         parsed=clip.earlier["parse"],
         video=files.get("video"),
-        skeleton=replace(skeleton, root=None).keep(model.joints),
+        skeleton=skeleton,
         up=up,
         observed=model.observed,
         positions=positions,

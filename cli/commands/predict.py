@@ -7,6 +7,8 @@ import click
 
 from posecast.cli import options
 from posecast.core.devices import Machine
+from posecast.core.errors import PosecastError
+from posecast.core.settings import flag
 from posecast.motion.axes import UP_AXES
 
 EXISTING = click.Path(dir_okay=False, exists=True, path_type=Path)
@@ -30,8 +32,14 @@ def predict(run: str, file: Path, out: Path, as_json: bool, **flags: Any) -> Non
     """
     from posecast.forecast.drawing import write_forecasts
     from posecast.forecast.recording import forecast_file
+    from posecast.pipeline.readers.recording import UnstatedError
 
-    made = forecast_file(run, file, **options.given(flags))
+    try:
+        made = forecast_file(run, file, **options.given(flags))
+    except UnstatedError as error:
+        if error.key not in flags:
+            raise
+        raise PosecastError(f"{error}, or give {flag(error.key)} {error.proposal}") from None
     files = list(map(str, write_forecasts(made, out, file.stem)))
     result = {"frames": len(made.positions), "forecasts": len(made.frames), "files": files}
     plural = "" if len(made.frames) == 1 else "s"

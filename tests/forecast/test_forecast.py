@@ -348,7 +348,10 @@ def test_predict_pretrained_goes_on_without_a_lost_joint(cli, tmp_path, no_anima
 
 def test_predict_names_what_it_lacks(home, cli, tmp_path):
     files = {"a.skeleton": made.ntu_text(walk(20)), "b.skeleton": made.ntu_text(walk(5)), "c.skeleton": b"1\nx"}
-    write(tmp_path, files | {"d.json": b"", "e.csv": b"", "long.avi": made.numbered_video(25)})
+    write(
+        tmp_path,
+        files | {"d.json": b"", "f.csv": made.csv_text(walk(20)), "e.csv": b"", "long.avi": made.numbered_video(25)},
+    )
 
     def predict(run, file, *flags, status):
         return cli("predict", home / run, tmp_path / file, "--out", tmp_path / "out", *flags, status=status)
@@ -360,6 +363,7 @@ def test_predict_names_what_it_lacks(home, cli, tmp_path):
     assert "line 2" in predict("plain", "c.skeleton", status=1)
     assert ".bvh, .c3d, .csv" in predict("plain", "d.json", status=2)
     assert "e.csv" in predict("plain", "e.csv", status=1)
+    assert "or give --recorded-fps 30" in predict("plain", "f.csv", status=1)
     assert "leave out --units" in predict("plain", "a.skeleton", "--units", "cm", status=2)
     assert not (tmp_path / "out").exists()
 
