@@ -8,6 +8,7 @@ RECIPE  ?= irb-short
 FILE    ?=
 SITE    ?=
 FORMAT  ?= onnx
+OUT     ?= gpu-results
 PYTHON  ?= python3
 
 BIN      := .venv/bin
@@ -23,7 +24,7 @@ DETECTS  := $(if $(findstring projection,$(ARGS))$(findstring --no-images,$(ARGS
 IMAGES   := $(if $(strip $(DETECTS)),$(YOLO),$(BASE))
 
 # Paths reach the shell through its environment, so any character in them stays text.
-export RAW RUN FILE SITE
+export RAW RUN FILE SITE OUT
 SOURCE  = $${RAW:+--raw "$$RAW"}
 CLUSTER = $${SITE:+--site "$$SITE"}
 # With SITE, a paper's sweep goes to Slurm.
@@ -32,7 +33,7 @@ PAPER   = $(POSECAST) $${SITE:+submit} sweep
 .DEFAULT_GOAL := help
 .PHONY: help install demo check fetch prepare parse select filter joints crop features status explain preview \
         clean train evaluate sweep paper-ntu paper-pku paper-irb submit submit-train submit-sweep \
-        report predict export test test-lowest lint bench gpu
+        report predict export test test-lowest lint bench gpu gpu-wheels pretrained
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -69,7 +70,7 @@ prepare parse select filter joints crop features:
 	$(POSECAST) $@ $(DATASET) $(SOURCE) $(ARGS)
 status: $(BASE) ## Account for every clip and window
 explain: $(BASE) ## Explain the clip named in ARGS
-preview: $(BASE) ## Draw the clip named in ARGS, or the most doubtful
+preview: $(BASE) ## Draw the clip named in ARGS, or the most anomalous clips
 clean: $(BASE) ## Delete shards of earlier settings
 status explain preview clean:
 	$(POSECAST) $@ $(DATASET) $(ARGS)
@@ -112,9 +113,9 @@ lint: $(DEV) ## Run ruff, mypy and import-linter
 	$(BIN)/lint-imports
 bench: $(YOLO) ## Time posecast beside plain baselines
 	$(BIN)/python benchmarks/run.py $(ARGS)
-gpu: ## The CUDA tests and benchmarks. Installs and fetches nothing: it uses .venv, or else PYTHON's packages
-	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$$PWD" "$$link/posecast" && \
-	export PYTHONPATH="$$link$${PYTHONPATH:+:$$PYTHONPATH}" HF_HUB_OFFLINE=1 && \
-	python=$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) && \
-	$$python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch finds no CUDA device")' && \
-	$$python -m pytest -m cuda && $$python benchmarks/run.py --device cuda $(ARGS)
+gpu: ## The CUDA tests and benchmarks in under 8 minutes, into OUT. It fetches nothing
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py "$$OUT" --wheels .wheels
+gpu-wheels: ## Download the wheels that GPU hosts often lack, for `make gpu` to carry
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --dest .wheels $(ARGS) "av>=19.2,<19.3" isal msgspec
+pretrained: $(BASE) ## Train the shipped weights again, from the CMU takes in RAW
+	$(BIN)/python -m posecast.train.pretraining "$$RAW" $(ARGS)

@@ -10,15 +10,20 @@ from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.settings import flag
 from posecast.motion.timing import same_rate
 
+from .models import DEFAULT_MODEL
 from .models.lookup import model_class
 from .models.model import Model
+from .models.rig import OBSERVED, has_enough_landmarks, window_at
 from .network import Network
-from .run import Run
+from .pretrained import pretrained_run
+from .run import PRETRAINED, Run
 
 
 def fit_run(run: str | os.PathLike[str], manifest: Manifest) -> Run:
     """Return `run` as it forecasts the poses of a preparation, or refuse it by naming what differs."""
     run = Run.open(run)
+    if run.folder == PRETRAINED:
+        return pretrained_run(manifest.skeleton, manifest.fps, manifest.up)
     ours, theirs = run.skeleton, manifest.skeleton
     if list(ours.joints) != list(theirs.joints):
         only = [
@@ -42,8 +47,22 @@ def rolls_out(run: Run) -> bool:
 
 
 def default_init(manifest: Manifest, given: Mapping[str, Any], options: Mapping[str, Any]) -> str:
-    """Return what --init is if it is left out."""
-    return "none"
+    """Return what --init is if it is left out: the shipped weights, if the dataset asks for them and they fit."""
+    model = given.get("model", DEFAULT_MODEL)
+    fits = (
+        manifest.traits.starts_pretrained
+        and model == DEFAULT_MODEL
+        and options.keys() <= set(model_class(model).training_options)
+        and given.get("observed", manifest.settings["observed"]) <= _longest_history(manifest.fps)
+        and manifest.up
+        and has_enough_landmarks(manifest.skeleton)
+    )
+    return "pretrained" if fits else "none"
+
+
+def _longest_history(fps: float) -> int:
+    """Return the most observed frames that suit the shipped weights, which read only the last 0.4 s."""
+    return max(OBSERVED, window_at(fps)[0])
 
 
 def init_source(manifest: Manifest, given: Mapping[str, Any], options: Mapping[str, Any]) -> Run | None:
@@ -65,6 +84,8 @@ def adopted_from(
     """Return the settings and the options that fine-tuning takes over, since the weights of `source` depend on them."""
     settings: dict[str, Any] = {"observed": source.observed}
     settings |= {} if model.rolls_out else {"future": source.settings.future}
+    if source.folder == PRETRAINED:  # any window fits them, but for a history longer than they read
+        settings = {"observed": min(given["observed"], _longest_history(source.fps))} if "observed" in given else {}
     if source.settings.control == "no-image":
         settings["control"] = "no-image"
     adopted = {key: value for key, value in source.options.items() if key not in model.training_options}

@@ -4,9 +4,13 @@ Each joint is one vector, made from its own recent motion by weights that all jo
 trains them once for each joint. Residual blocks refine these vectors, and mix the joints through a bottleneck.
 A joint's future is a sum of a few smooth basis functions. The coefficient of each is a learned part, plus past steps
 under weights that the network chooses; that second part follows any speed and direction without being trained to.
+
+With the option `landmarks` the same weights fit any human skeleton. Only the 17 landmarks are then mixed, in the
+body's own frame, and every other joint is a follower: its offset from a landmark is what is read and forecast.
 """
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,17 +20,20 @@ from torch import Tensor, nn
 
 from posecast.cache.manifest import Traits
 from posecast.motion.axes import across_axis
+from posecast.motion.landmarks import LANDMARKS
 
+from .gcn import has_bfloat16, keep_freed_memory
+from .layers.heading import BodyFrame
 from .layers.mirror import Mirror
+from .layers.mixing import Block, Fusion, Slots, zero_linear
 from .model import DataSpec, Model, Values, distances
+from .rig import FUTURE, OBSERVED, OTHER_SIDE, Rig, make_rig
 
-BOTTLENECK, HIDDEN = 8, 256  # features that each joint gives to the mixing layer, and that layer's width
 RECENT, STRIDE = 11, 8  # of the frames before the last, it reads all recent ones and every eighth older one
-SHARED = 4  # each joint also gets this many linear mixtures of that many last steps of all joints
-MAX_SHARING = 64  # joints; those mixtures grow with the square
+SHARED = 4  # each joint also gets this many linear mixtures of that many last steps of all slots
+MAX_SHARING = 64  # slots; those mixtures grow with the square
 POSE_MM = 100
 OFFSET_MM, STEP_MM = 8, 2  # up to about these sizes an input is linear, and beyond them logarithmic
-IMAGE_WIDTH, IMAGE_DROPOUT = 32, 0.1
 
 RECIPE: dict[str, Any] = {
     "epochs": 40,
@@ -47,46 +54,7 @@ H36M_RECIPE = RECIPE | {
     "dropout": 0.2,
     "nearness": 1.4,
 }
-
-
-class Block(nn.Module):
-    """Takes and returns (batch, joints, width)."""
-
-    def __init__(self, joints: int, width: int, dropout: float) -> None:
-        super().__init__()
-        narrow = min(BOTTLENECK, max(4 * HIDDEN // joints, 1))
-        self.between = nn.Sequential(
-            *(nn.LayerNorm(width), nn.Linear(width, narrow), nn.Flatten()),
-            *(nn.Linear(joints * narrow, HIDDEN), nn.GELU(), nn.Dropout(dropout), nn.Linear(HIDDEN, joints * narrow)),
-            *(nn.Unflatten(1, (joints, narrow)), nn.Linear(narrow, width)),
-        )
-        self.within = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
-        )
-
-    def forward(self, h: Tensor) -> Tensor:
-        h = h + self.between(h)
-        return h + self.within(h)
-
-
-class Fusion(nn.Module):
-    """Gives what the image adds to every joint's vector: nothing at first, and nothing for a row of NaN."""
-
-    def __init__(self, image_size: int, width: int) -> None:
-        super().__init__()
-        self.read = nn.Sequential(
-            nn.BatchNorm1d(image_size, affine=False),
-            nn.Linear(image_size, IMAGE_WIDTH),
-            nn.Tanh(),
-            _zero(IMAGE_WIDTH, width),
-        )
-
-    def forward(self, image: Tensor) -> Tensor:
-        absent = image[:, :1].isnan()
-        added = self.read(image.masked_fill(absent, 0))
-        if self.training:
-            absent = absent | (torch.rand_like(image[:, :1]) < IMAGE_DROPOUT)
-        return added.masked_fill(absent, 0)[:, None]
+FINE_TUNING_RECIPE = RECIPE | {"epochs": 8, "learning_rate": 1e-3, "weight_decay": 0.05}
 
 
 class JointMixer(Model):
@@ -104,51 +72,80 @@ class JointMixer(Model):
     class Options:
         width: int = 64
         blocks: int = 3
+        bottleneck: int = 8  # the features that each joint gives to the mixing layer
+        hidden: int = 256  # the width of that layer
         coefficients: int = 10  # the most basis functions
         dropout: float = 0.3
         nearness: float = 1.0  # the loss weighs frame k by 1 / k to this power
         mirror: bool = True  # whether a forecast is averaged with that of the mirror image
+        landmarks: bool = False  # whether the weights are indexed by landmark, and not by joint
 
     def __init__(self, data: DataSpec, options: Options) -> None:
         super().__init__(data, options)
-        skeleton, self.up = data.skeleton, data.up
-        joints, width = len(skeleton.joints), options.width
-        ages = [age for age in range(self.observed) if age <= RECENT or (age - RECENT) % STRIDE == 0]
+        skeleton, width, self.up, self.options = data.skeleton, options.width, data.up, options
+        observed, future = (OBSERVED, FUTURE) if options.landmarks else (self.observed, self.future)
+        slots = len(LANDMARKS if options.landmarks else skeleton.joints)
+        ages = [age for age in range(observed) if age <= RECENT or (age - RECENT) % STRIDE == 0]
         steps, weights = len(ages) - 1, torch.arange(1.0, self.future + 1) ** -options.nearness
-        basis = _basis(self.future, options.coefficients)
-        self.register_buffer("frames", self.observed - 1 - torch.tensor(ages[::-1]), persistent=False)
+        basis = _basis(future, options.coefficients)
+        self.register_buffer("frames", observed - 1 - torch.tensor(ages[::-1]), persistent=False)
         self.register_buffer("basis", basis, persistent=False)
         self.register_buffer("horizon_weights", weights / weights.mean(), persistent=False)
-        self.register_buffer("mean_pose", torch.zeros(joints, 3))
+        self.register_buffer("mean_pose", torch.zeros(slots, 3))
         self.register_buffer("whitening", torch.eye(steps))
-        self.mirror = Mirror(skeleton) if skeleton.pairs and options.mirror else None
+        self.mirror = Mirror(skeleton) if skeleton.pairs and options.mirror and not options.landmarks else None
 
-        shares = steps >= SHARED and joints <= MAX_SHARING
-        self.share = nn.Linear(SHARED * self.nodes, SHARED * self.nodes, bias=False) if shares else None
-        self.entry = nn.Linear(3 * (1 + 2 * steps + SHARED * shares), width)
-        self.identity = nn.Parameter(0.3 * torch.randn(joints, width))
-        self.blocks = nn.Sequential(*(Block(joints, width, options.dropout) for _ in range(options.blocks)))
+        shared = SHARED if steps >= SHARED and slots <= MAX_SHARING else 0
+        self.share = nn.Linear(shared * slots * 3, shared * slots * 3, bias=False) if shared else None
+        self.entry = nn.Linear(3 * (1 + 2 * steps + shared), width)
+        self.identity = nn.Parameter(0.3 * torch.randn(slots, width))
+        shape = (slots, width, options.bottleneck, options.hidden, options.dropout)
+        self.blocks = nn.ModuleList(Block(*shape) for _ in range(options.blocks))
         self.norm = nn.LayerNorm(width)
-        self.exit_sizes = _zero(width, basis.shape[1] * 3)
-        self.exit_weights = _zero(width, basis.shape[1] * (steps + SHARED * shares)) if steps else None
+        self.exit_sizes = zero_linear(width, basis.shape[1] * 3)
+        self.exit_weights = zero_linear(width, basis.shape[1] * (steps + shared)) if steps else None
         self.fusion = Fusion(data.image_size, width) if data.image_size else None
+        self.trains_in_bfloat16 = False
+        if options.landmarks:
+            self.body_frame, self.follower = BodyFrame(), nn.Parameter(0.3 * torch.randn(width))
+            self.register_buffer("other_side", torch.tensor(OTHER_SIDE), persistent=False)
+            self.register_buffer("reflection", torch.tensor([-1.0, 1, 1]), persistent=False)
+            rig = make_rig(skeleton, data.fps, data.up, self.observed, self.future)
+            for name, matrix in rig._asdict().items():
+                self.register_buffer(name, torch.tensor(matrix), persistent=False)
 
     @classmethod
     def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
-        recipe = H36M_RECIPE if traits.published_recipes else RECIPE
+        recipe = FINE_TUNING_RECIPE if given.get("init") else H36M_RECIPE if traits.published_recipes else RECIPE
         return recipe | {"mirror": "mirror" in str(given.get("augment", recipe["augment"]))}
+
+    @property
+    def rig(self) -> Rig[Tensor]:
+        return Rig(*map(self.get_buffer, Rig._fields))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return self.adamw_groups([module.weight for module in self.modules() if isinstance(module, nn.Linear)])
+
+    def accelerate(self, device: torch.device, windows: int, precision: str) -> str:
+        """Only the blocks use bfloat16, and only in training: positions and their steps need more digits."""
+        self.trains_in_bfloat16 = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
+        if device.type == "cpu":
+            keep_freed_memory()
+        return "bfloat16" if self.trains_in_bfloat16 else "float32"
 
     def initialise(self, batches: Iterable[Tensor]) -> None:
         """Find the mean pose, the mirror's axis, and the whitening of the past steps, which are nearly alike."""
         identity = torch.eye(len(self.whitening), dtype=torch.float64, device=self.whitening.device)
         products, last_poses = torch.zeros_like(identity), []  # summed in float32, smooth data would lose their rank
         for batch in batches:
-            observed = batch[::8].index_select(1, self.frames)
-            last_poses.append(observed[:, -1].clone())
-            steps = observed.diff(dim=1).flip(1).movedim(1, -1).flatten(0, 2).double()  # the latest first
+            observed = batch[::8, : self.observed]
+            if self.options.landmarks:
+                past = self._in_body_frame(observed, self.rig)[0]
+                past = (self.rig.landmarks @ past.flatten(2)).unflatten(2, (-1, 3))
+            else:
+                past = observed.index_select(1, self.frames).transpose(1, 2)
+            last_poses.append(past[:, :, -1].clone())
+            steps = past.diff(dim=2).flip(2).mT.flatten(0, 2).double()  # the latest first
             steps /= steps.norm(dim=1, keepdim=True) + 10  # or a few tracking faults would decide
             products += steps.T @ steps
         poses = torch.cat(last_poses)
@@ -162,39 +159,90 @@ class JointMixer(Model):
     def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
         """Once trained, it averages its forecast with the mirror image of that for the mirror image."""
         context = self.fusion(image) if self.fusion and image is not None else None
+        if self.options.landmarks:
+            return self.forecast_with_rig(observed, self.rig, context)
+
+        def forecast(poses: Tensor) -> Tensor:
+            coefficients = self._coefficients(poses.transpose(1, 2).contiguous(), Slots(), context)
+            return poses[:, -1:] + _combine(self.basis, coefficients)
+
         observed = observed.index_select(1, self.frames)
         if self.training or not self.mirror:
-            return self.forecast(observed, context)
-        both = self.forecast(
-            torch.cat([observed, self.mirror(observed)]), None if context is None else context.repeat(2, 1, 1)
-        )
-        plain, mirrored = both.unflatten(0, (2, -1))
+            return forecast(observed)
+        context = None if context is None else context.repeat(2, 1, 1)
+        plain, mirrored = forecast(torch.cat([observed, self.mirror(observed)])).unflatten(0, (2, -1))
         return (plain + self.mirror(mirrored)) / 2
 
-    def forecast(self, observed: Tensor, context: Tensor | None) -> Tensor:
-        def by_joint(frames: Tensor) -> Tensor:
-            """Map (batch, frames, nodes) to (batch, joints, frames, 3)."""
-            return frames.unflatten(2, (self.nodes // 3, 3)).transpose(1, 2)
-
-        past = observed.flatten(2)
-        steps = self.whitening @ (past[:, 1:] - past[:, :-1])
-        if self.share:
-            steps = torch.cat([steps, self.share(steps[:, -SHARED:].flatten(1)).unflatten(1, (SHARED, -1))], dim=1)
-        motion = torch.cat([(past[:, :-1] - past[:, -1:]) / OFFSET_MM, steps / STEP_MM], dim=1)
-        pose = (past[:, -1:] - self.mean_pose.flatten()) / POSE_MM
-        h = self.entry(by_joint(torch.cat([0.7 * _compress(motion), pose], dim=1)).flatten(2)) + self.identity
-        h = self.norm(self.blocks(h if context is None else h + context))
-
-        count = self.basis.shape[1]
-        sizes = POSE_MM * self.exit_sizes(h).unflatten(2, (count, 3))  # (batch, joints, coefficients, 3)
-        if self.exit_weights:
-            sizes = sizes + self.exit_weights(h).unflatten(2, (count, -1)) @ by_joint(steps)
-        return observed[:, -1:] + (self.basis @ sizes.transpose(1, 2).flatten(2)).unflatten(2, (-1, 3))
+    def forecast_with_rig(self, observed: Tensor, rig: Rig[Tensor], context: Tensor | None = None) -> Tensor:
+        """Return the future of any skeleton that `rig` describes. Its landmarks may differ from window to window."""
+        past, outward = self._in_body_frame(observed, rig)
+        landmarks, anchors = (matrix.expand(observed.shape[0], -1, -1) for matrix in (rig.landmarks, rig.anchors))
+        if self.training or not self.options.mirror:
+            coefficients = self._coefficients(past, Slots(landmarks, anchors), context)
+        else:
+            reflection, other_side = self.get_buffer("reflection"), self.get_buffer("other_side")
+            slots = Slots(
+                torch.cat([landmarks, landmarks.index_select(1, other_side)]),
+                torch.cat([anchors, anchors.index_select(2, other_side)]),
+            )
+            context = None if context is None else context.repeat(2, 1, 1)
+            both = self._coefficients(torch.cat([past, past * reflection]), slots, context).unflatten(0, (2, -1))
+            coefficients = (both[0] + both[1] * reflection) / 2
+        coefficients = (coefficients.flatten(1, 2) @ outward).view(coefficients.shape)
+        return observed[:, -1:] + _combine(rig.ahead @ self.basis, coefficients)
 
     def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Near horizons weigh more, or their small errors would be lost beside the far ones."""
         forecast = self(poses[:, : self.observed], image)
         return (distances(forecast, poses[:, self.observed :]) * self.horizon_weights[:, None]).mean(), forecast
+
+    def _in_body_frame(self, observed: Tensor, rig: Rig[Tensor]) -> tuple[Tensor, Tensor]:
+        """Return the history (batch, joints, frames, 3) at the weights' rate, and the matrices that lead back out."""
+        past = (rig.past @ observed.flatten(2)).unflatten(2, (-1, 3)).transpose(1, 2)
+        present = rig.landmarks.sum(dim=2)
+        origin, inward, outward = self.body_frame(rig.landmarks @ past[:, :, -1] @ rig.upright, present)
+        local = (past.flatten(1, 2) - origin @ rig.upright.T) @ (rig.upright @ inward)
+        return local.unflatten(1, (-1, OBSERVED)), outward @ rig.upright.T
+
+    def _coefficients(self, past: Tensor, slots: Slots, context: Tensor | None) -> Tensor:
+        """Map the history (batch, joints, frames, 3) to the basis functions' coefficients (batch, joints, count, 3)."""
+        frames, count = past.shape[2], self.basis.shape[1]
+        past, added, mean_pose, follows = past.flatten(2), slots.scatter(self.identity), self.mean_pose, None
+        if slots.landmarks is not None:
+            is_follower = 1 - slots.landmarks.sum(dim=1)[..., None]
+            follows = is_follower * slots.scatter(slots.landmarks)  # (batch, joints, joints)
+            past, mean_pose = past - follows @ past, slots.landmarks.mT @ mean_pose
+            added = added + is_follower * self.follower
+
+        # The whitening acts on each axis alike. As one matrix over frames and axes, it is a single large product.
+        whitening = torch.kron(self.whitening.T.contiguous(), torch.eye(3, device=past.device))
+        steps, last = (past[..., 3:] - past[..., :-3]) @ whitening, past[..., -3:]
+        motion = [
+            _compress(torch.cat([(past[..., :-3] - last.repeat(1, 1, frames - 1)) / OFFSET_MM, steps / STEP_MM], 2))
+        ]
+        if self.share:
+            recent = slots.gather(steps[..., -3 * SHARED :]).unflatten(2, (SHARED, 3)).transpose(1, 2)
+            shared = slots.scatter(self.share(recent.flatten(1)).view(recent.shape).transpose(1, 2).flatten(2))
+            steps, motion = torch.cat([steps, shared], dim=2), [*motion, _compress(shared / STEP_MM)]
+        inputs = torch.cat([*motion, (last - mean_pose) / POSE_MM], dim=2)
+
+        with self._precision(past.device):
+            h = self.entry(inputs)
+            h = h + (added if context is None else added + context).to(h.dtype)
+            for block in self.blocks:
+                h = block(h, slots)
+            h = self.norm(h)
+            sizes, weights = self.exit_sizes(h), self.exit_weights(h) if self.exit_weights else None
+        coefficients = POSE_MM * sizes.to(past.dtype)
+        if weights is not None:
+            filtered = weights.to(past.dtype).unflatten(2, (count, -1)) @ steps.unflatten(2, (-1, 3))
+            coefficients = coefficients + filtered.flatten(2)
+        return (coefficients if follows is None else coefficients + follows @ coefficients).unflatten(2, (count, 3))
+
+    def _precision(self, device: torch.device) -> AbstractContextManager[Any]:
+        if not (self.training and self.trains_in_bfloat16):
+            return nullcontext()
+        return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)  # a cache would outlive a CUDA graph
 
 
 def _basis(future: int, most: int) -> Tensor:
@@ -204,14 +252,12 @@ def _basis(future: int, most: int) -> Tensor:
     return 0.15 * torch.tensor(np.stack(speeds, axis=1), dtype=torch.float32).cumsum(dim=0)
 
 
+def _combine(basis: Tensor, coefficients: Tensor) -> Tensor:
+    """Return the displacements (batch, future, joints, 3) for coefficients (batch, joints, functions, 3)."""
+    return (basis @ coefficients.transpose(1, 2).flatten(2)).unflatten(2, (-1, 3))
+
+
 def _compress(x: Tensor) -> Tensor:
-    """Return asinh, which torch computes one number at a time on a CPU."""
+    """Return 0.7 asinh(x), which torch computes one number at a time on a CPU."""
     size = x.abs()
-    return x.sign() * (size + (size * size + 1).sqrt()).log()
-
-
-def _zero(inputs: int, outputs: int) -> nn.Linear:
-    linear = nn.Linear(inputs, outputs)
-    for weights in linear.parameters():
-        nn.init.zeros_(weights)
-    return linear
+    return 0.7 * x.sign() * (size + (size * size + 1).sqrt()).log()

@@ -1,0 +1,1 @@
+"""Training the shipped weights from CMU motion. `make pretrained` runs this package."""

@@ -1,0 +1,104 @@
+"""The training loop of the shipped weights, whose every window has a skeleton and a tracker of its own."""
+
+import logging
+from collections.abc import Iterator
+from copy import deepcopy
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from posecast.motion.landmarks import LANDMARKS
+from posecast.motion.skeleton import Skeleton
+from posecast.train.models.joint_mixer import JointMixer
+from posecast.train.models.model import DataSpec, distances
+from posecast.train.models.rig import FPS, FUTURE, OBSERVED, Rig
+from posecast.train.progress import Progress
+from posecast.train.settings import TrainSettings
+
+from .bodies import FOLLOWERS, RandomSkeletons
+from .cmu import Motions
+from .sampling import chance
+from .trackers import RandomTrackers
+
+log = logging.getLogger(__name__)
+
+SETTINGS = TrainSettings(
+    epochs=1, steps=10_000, batch_size=384, learning_rate=3e-3, weight_decay=0.1, schedule="cycle", average=0.05
+)
+OPTIONS = JointMixer.Options(width=96, blocks=4, bottleneck=16, hidden=384, dropout=0.1, nearness=0.7, landmarks=True)
+JOINTS = [*LANDMARKS, *(f"follower_{number}" for number in range(FOLLOWERS))]
+SKELETON = Skeleton(joints=JOINTS, parents=[-1] * len(JOINTS), root="pelvis")
+TRACKED_SHARE = 0.7  # of the windows pass for a camera's, and the rest for motion capture
+CLIP_NORM, LOG_EVERY = 300, 500
+
+
+class Examples(NamedTuple):
+    poses: Tensor  # (windows, frames, joints, 3)
+    landmarks: Tensor  # these two as in a `Rig`, for each window
+    anchors: Tensor
+
+    @property
+    def scored(self) -> Tensor:
+        """It is 1 for the joints (windows, joints) that the window's skeleton has, and else 0."""
+        return (self.anchors @ self.landmarks.sum(dim=2, keepdim=True))[..., 0]
+
+
+def examples(motions: Motions, size: int) -> Iterator[Examples]:
+    """Yield batches of windows without end, each window with a random skeleton and tracker."""
+    skeletons, trackers = RandomSkeletons(), RandomTrackers(SETTINGS.seed)
+    while True:
+        tracked = chance(TRACKED_SHARE, size)
+        splines, weights = motions.draw(tracked)
+        bodies = skeletons(splines)
+        poses = (weights @ bodies.poses.transpose(1, 2).flatten(2)).unflatten(2, (-1, 3))
+        anchors = torch.cat([torch.arange(len(LANDMARKS)).expand(size, -1), bodies.anchors], dim=1)
+        yield Examples(
+            trackers(poses, bodies.nearest, tracked),
+            nn.functional.pad(bodies.present.float().diag_embed(), (0, FOLLOWERS)),
+            nn.functional.one_hot(anchors, len(LANDMARKS)).float(),
+        )
+
+
+def new_model() -> JointMixer:
+    return JointMixer(DataSpec(skeleton=SKELETON, observed=OBSERVED, future=FUTURE, fps=FPS, up="y"), OPTIONS)
+
+
+def forecast(model: JointMixer, batch: Examples) -> Tensor:
+    return model.forecast_with_rig(batch.poses[:, :OBSERVED], Rig(batch.landmarks, batch.anchors, *model.rig[2:]))
+
+
+def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer, Progress]]:
+    """Train on the takes in `folder`, and yield the averaged model with its progress at times and at the end."""
+    assert settings.steps and settings.batch_size
+    torch.manual_seed(settings.seed)
+    motions, model, progress = Motions(folder, held_out=False), new_model(), Progress()
+    log.info("%.1f hours of motion; computing in %s", motions.hours, model.accelerate(torch.device("cpu"), 0, "auto"))
+    batches = examples(motions, settings.batch_size)
+    model.initialise(next(batches).poses for _ in range(50))
+    # Muon reaches Adam's error on the hidden matrices in about half of the steps.
+    matrices = [p for layer in (model.entry, model.blocks) for p in layer.parameters() if p.ndim == 2]
+    others = [p for p in model.parameters() if all(p is not matrix for matrix in matrices)]
+    optimisers = [
+        torch.optim.Muon(matrices, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, weight_decay=0, fused=True),
+    ]
+    average = deepcopy(model).eval().requires_grad_(False)
+    for step, batch in zip(range(settings.steps), batches, strict=False):
+        errors = distances(forecast(model, batch), batch.poses[:, OBSERVED:]) * model.horizon_weights[:, None]
+        loss = (errors.mean(dim=1) * batch.scored).sum() / batch.scored.sum()
+        model.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), CLIP_NORM, foreach=True)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = progress.learning_rate(settings, settings.steps)
+            optimiser.step()
+        for averaged, latest in zip(average.parameters(), model.parameters(), strict=True):
+            averaged.lerp_(latest.detach(), 1 / (1 + settings.average * step))
+        progress.step, progress.batch = step + 1, progress.batch + 1
+        progress.loss_sum += loss.item()
+        if progress.step % LOG_EVERY == 0 or progress.step == settings.steps:
+            log.info("step %d: training loss %.2f", progress.step, progress.loss_sum / progress.batch)
+            yield average, progress
+            progress.batch, progress.loss_sum = 0, 0.0

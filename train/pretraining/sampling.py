@@ -1,0 +1,19 @@
+"""Random numbers from torch's generator, in the shapes given last."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def uniform(low: float, high: float, *shape: int) -> Tensor:
+    return torch.empty(shape).uniform_(low, high)
+
+
+def log_uniform(low: float, high: float, *shape: int) -> Tensor:
+    return uniform(math.log(low), math.log(high), *shape).exp()
+
+
+def chance(share: float, *shape: int) -> Tensor:
+    """Return booleans, of which about that share are true."""
+    return torch.rand(shape) < share
