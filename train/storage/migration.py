@@ -18,7 +18,8 @@ BEST_WITHOUT_IMAGE = "best-without-image.safetensors"  # format 3 had this in pl
 GATE = {"iaa": None, "iaa_layers": 2, "dropout": 0.2}
 # Each model's options as they were then, with the value that one had if it was null or absent.
 OPTIONS: dict[str, dict[str, Any]] = {
-    "joint-mixer": {"width": 64, "blocks": 3, "coefficients": 10, "nearness": 1.0, "dropout": 0.3},
+    "joint-mixer": {"width": 64, "blocks": 3, "coefficients": 10, "nearness": 1.0, "dropout": 0.3}
+    | {"bottleneck": 8, "hidden": 256, "landmarks": False},
     "traj-gcn": GATE | {"width": 256, "blocks": 12, "coefficients": None},
     "msr-gcn": GATE | {"width": None, "coefficients": None, "range_output": False},
     "tim": GATE | {"blocks": 12},
