@@ -31,6 +31,7 @@ OPTIONS = JointMixer.Options(width=96, blocks=4, bottleneck=16, hidden=384, drop
 JOINTS = [*LANDMARKS, *(f"follower_{number}" for number in range(FOLLOWERS))]
 SKELETON = Skeleton(joints=JOINTS, parents=[-1] * len(JOINTS), root="pelvis")
 TRACKED_SHARE = 0.7  # of the windows pass for a camera's, and the rest for motion capture
+INITIAL_BATCHES = 50  # from which the mean pose and the whitening are found
 CLIP_NORM, LOG_EVERY = 300, 500
 
 
@@ -76,7 +77,7 @@ def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer
     motions, model, progress = Motions(folder, held_out=False), new_model(), Progress()
     log.info("%.1f hours of motion; computing in %s", motions.hours, model.accelerate(torch.device("cpu"), 0, "auto"))
     batches = examples(motions, settings.batch_size)
-    model.initialise(next(batches).poses for _ in range(50))
+    model.initialise(next(batches).poses for _ in range(INITIAL_BATCHES))
     # Muon reaches Adam's error on the hidden matrices in about half of the steps.
     matrices = [p for layer in (model.entry, model.blocks) for p in layer.parameters() if p.ndim == 2]
     others = [p for p in model.parameters() if all(p is not matrix for matrix in matrices)]
