@@ -8,7 +8,7 @@ from posecast.pipeline.sources.raw import RawFile
 from .arrays import read_npy, read_npz
 from .bvh import read_bvh
 from .c3d import read_c3d
-from .recording import Layout, Recording
+from .recording import Layout, Recording, check_size
 from .tables import read_csv
 from .tables.trc import read_trc
 
@@ -31,4 +31,5 @@ def read_recording(file: RawFile, layout: Layout | None = None) -> Recording:
     recording = READERS[PurePosixPath(file.copies[0].member).suffix.lower()](file, layout or Layout())
     if not recording.positions.size:
         raise file.damaged("holds no joints" if len(recording.positions) else "holds no frames")
+    check_size(file, *recording.positions.shape[:2])
     return recording

@@ -43,11 +43,12 @@ def read_npz(file: RawFile, layout: Layout) -> Recording:
 
         def read(name: str, shape: tuple[int, ...], kinds: str = "biuf") -> Array:
             with archive.open(members[name]) as member:
-                found, kind = _read_header(member)
-                fits = found in (shape, (*shape[:1], math.prod(shape[1:]))) and kind.itemsize <= 1024
-                if not fits or kind.kind not in kinds:
-                    raise file.damaged(f"{name} holds {kind} in the shape {found}, and should have the shape {shape}")
-                return npy.read_array(member, allow_pickle=False).reshape(shape)
+                stored = _Stored(member)
+                fits = stored.shape in (shape, (*shape[:1], math.prod(shape[1:]))) and stored.type.itemsize <= 1024
+                if not fits or stored.type.kind not in kinds:
+                    found = f"{stored.type} in the shape {stored.shape}"
+                    raise file.damaged(f"{name} holds {found}, and should have the shape {shape}")
+                return stored.load().reshape(shape)
 
         shapes = {"confidence": (rows, joints), "pixels": (rows, joints, 2)}
         facts: dict[str, Any] = {}
@@ -72,24 +73,31 @@ def _refusing(file: RawFile) -> Iterator[None]:
         raise file.damaged(f"is not a readable NumPy file ({error})") from None
 
 
-def _read_header(content: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """Return the shape and the type of the array in `content`, which is left at its start."""
-    read = npy.read_array_header_1_0 if npy.read_magic(content) == (1, 0) else npy.read_array_header_2_0
-    shape, _, kind = read(content)
-    content.seek(0)
-    return shape, kind
+class _Stored:
+    """An array whose header has been read, and whose data is next in `content`."""
+
+    def __init__(self, content: Any) -> None:
+        read = npy.read_array_header_1_0 if npy.read_magic(content) == (1, 0) else npy.read_array_header_2_0
+        self._content, (self.shape, self._is_fortran, self.type) = content, read(content)
+
+    def load(self) -> Array:
+        data = np.empty(math.prod(self.shape) * self.type.itemsize, np.uint8)
+        if self._content.readinto(data) < len(data):
+            raise ValueError("it is cut short")
+        return data.view(self.type).reshape(self.shape, order="F" if self._is_fortran else "C")
 
 
 def _read_positions(file: RawFile, content: IO[bytes]) -> Array:
-    shape, kind = _read_header(content)
-    if kind.kind not in "iuf":
-        raise file.damaged(f"holds values of the type {kind}, and should hold numbers")
+    stored = _Stored(content)
+    if stored.type.kind not in "iuf":
+        raise file.damaged(f"holds values of the type {stored.type}, and should hold numbers")
+    shape = stored.shape
     if len(shape) == 2 and shape[1] % 3 == 0:
         shape = (shape[0], shape[1] // 3, 3)
     if len(shape) not in (3, 4) or shape[-1] not in (3, 4) or (len(shape) == 4 and min(shape[:2]) > MAX_BODIES):
         raise file.damaged(f"its positions have the shape {shape}, and should have (frames, joints, 3)")
     check_size(file, math.prod(shape[:-2]), shape[-2])
-    return npy.read_array(content, allow_pickle=False).reshape(shape).astype(np.float64, copy=False)
+    return stored.load().reshape(shape).astype(np.float64, copy=False)
 
 
 def _from_positions(file: RawFile, array: Array) -> Recording:

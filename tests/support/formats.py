@@ -136,6 +136,10 @@ def c3d(poses, rate=30, joints=JOINTS, scale=-1.0, processor="intel", analog=0, 
     for name, words in (labels | {"UNITS": ["mm"]} | texts).items():
         padded = "".join(word.ljust(24) for word in words).encode()
         section += entry(1, name, struct.pack("bBBB", -1, 2, 24, len(words)) + padded + b"\0")
+    for name, count in {"USED": len(joints), "FRAMES": min(len(poses), 65535)}.items():
+        section += entry(1, name, struct.pack(f"{order}bBHx", 2, 0, count))
+    for name, number in {"SCALE": scale, "RATE": rate}.items():
+        section += entry(1, name, b"\4\0" + floats([number]) + b"\0")
     section += bytes(512 - len(section) % 512)
     last = min(first + len(poses) - 1, 65535)
     header = struct.pack(f"{order}BB5H", 2, 80, len(joints), analog, first, last, 0) + floats([scale])

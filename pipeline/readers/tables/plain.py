@@ -158,10 +158,14 @@ def _gather_joints(table: Table, rows: Recording, names: Words) -> Recording:
     _, first, run = np.unique(keys, return_index=True, return_inverse=True)
     first, row = starts[first], np.repeat(run, np.diff(starts, append=len(joint)))
     check_size(table.file, len(first), len(joints))
-    if np.bincount(row * len(joints) + joint).max(initial=0) > 1:
+    places = row * len(joints) + joint
+    is_in_order = len(places) == len(first) * len(joints) and bool((np.diff(places) == 1).all())
+    if not is_in_order and np.bincount(places).max(initial=0) > 1:
         raise table.file.damaged("lists a joint twice in one frame: if it shows several people, state body_column")
 
     def spread(values: Array) -> Array:
+        if is_in_order:
+            return values.reshape(len(first), len(joints), *values.shape[2:])
         whole = np.full((len(first), len(joints), *values.shape[2:]), np.nan)
         whole[row, joint] = values[:, 0]
         return whole

@@ -5,13 +5,14 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from posecast.core.arrays import Array
-from posecast.pipeline.readers.recording import MAX_MB, check_size
+from posecast.pipeline.readers.recording import MAX_JOINT_FRAMES, MAX_MB, check_size
 from posecast.pipeline.sources.raw import RawFile
 
 MAX_TITLE_LINES, MAX_LINE_BYTES, MAX_COLUMNS = 60, 1 << 20, 40_000
@@ -44,15 +45,16 @@ class Words(NamedTuple):
 
 
 class Table:
-    """`lines` are the first lines of `text`, which follows `skipped` lines of the file."""
+    """The bytes of `text` from `start` to `end`. `lines` are the first lines of those."""
 
-    def __init__(self, file: RawFile, text: bytes, skipped: int = 0) -> None:
-        self.file, self.text, self.skipped = file, text, skipped
+    def __init__(self, file: RawFile, text: bytes, start: int = 0, end: int | None = None) -> None:
+        self.file, self.text, self._end, self._skipped = file, text, end, text.count(b"\n", 0, start)
         top = io.BytesIO(text)
+        top.seek(start)
         lines = [line for _ in range(MAX_TITLE_LINES) if (line := top.readline(MAX_LINE_BYTES))]
         if any(len(line) == MAX_LINE_BYTES for line in lines):
             raise file.damaged(f"has a line over the limit of {MAX_LINE_BYTES >> 20} MB")
-        self._starts = np.cumsum([0, *map(len, lines)]).tolist()
+        self._starts = np.cumsum([start, *map(len, lines)]).tolist()
         self.lines = [line.decode(errors="replace").rstrip("\r\n") for line in lines]
 
     @classmethod
@@ -76,11 +78,11 @@ class Table:
         """Return the cells of one of `lines`, and none for a line that is not there."""
         line = self.lines[index] if 0 <= index < len(self.lines) else ""
         if line.count(delimiter) > MAX_COLUMNS:
-            raise self.file.damaged(f"has more than the limit of {MAX_COLUMNS} columns", self.skipped + index + 1)
+            raise self.file.damaged(f"has more than the limit of {MAX_COLUMNS} columns", self._skipped + index + 1)
         try:
             return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
         except csv.Error as error:
-            raise self.file.damaged(f"is not CSV ({error})", self.skipped + index + 1) from None
+            raise self.file.damaged(f"is not CSV ({error})", self._skipped + index + 1) from None
 
     def next_filled(self, index: int) -> int:
         """Return the first line from `index` on that holds more than delimiters."""
@@ -95,14 +97,17 @@ class Table:
         `levels` are the values of words that may stand among the numbers.
         """
         first = self.next_filled(rows.first)
-        body = memoryview(self.text)[self._starts[first] :]
-        check_size(self.file, int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n"))), len(numbers) // 3)
-        try:
+        body = memoryview(self.text)[self._starts[first] : self._end]
+        joints = len(numbers) // 3
+        if len(body) > 3 * MAX_JOINT_FRAMES:  # fewer bytes cannot make regular rows that are over the limit
+            check_size(self.file, self.text.count(b"\n", self._starts[first], self._end), joints)
+        check_size(self.file, 0, joints)
+        with suppress(ValueError, KeyError):
             return _parse_regular(body, rows, self.cells(first, rows.delimiter), numbers, texts)
-        except (ValueError, KeyError):
-            pass  # Arrow reads only regular rows, and does not say where the others are.
+        # Arrow reads only regular rows, and does not say where the others are.
+        check_size(self.file, self.text.count(b"\n", self._starts[first], self._end), joints)
         values, strings = [], []
-        for line, row, decimal_comma in self._checked_rows(body, rows, self.skipped + first, numbers, texts):
+        for line, row, decimal_comma in self._checked_rows(body, rows, self._skipped + first, numbers, texts):
             cells = [row[column].replace(",", ".") if decimal_comma else row[column] for column in numbers]
             try:
                 values.append(np.array([cell or "nan" for cell in cells], np.float64))
@@ -167,14 +172,15 @@ def _parse_regular(
     comma = rows.delimiter != "," and any("," in first[column] for column in numbers if column < len(first))
     table = arrow.read_csv(
         pa.py_buffer(body),
-        arrow.ReadOptions(use_threads=False, column_names=names, block_size=4 * MAX_LINE_BYTES),
+        arrow.ReadOptions(use_threads=False, column_names=names, block_size=MAX_LINE_BYTES),
         arrow.ParseOptions(delimiter=rows.delimiter),
         arrow.ConvertOptions(
             include_columns=list(kinds), column_types=kinds, null_values=[""], decimal_point="," if comma else "."
         ),
     )
     chosen = table.select(list(map(str, numbers)))
-    values = np.concatenate([batch.to_tensor(null_to_nan=True, row_major=False) for batch in chosen.to_batches()])
+    values = np.empty((len(table), len(numbers)), order="F")
+    np.concatenate([batch.to_tensor(null_to_nan=True, row_major=False) for batch in chosen.to_batches()], out=values)
     if all(column.null_count for column in chosen.columns) and np.isnan(values).all(axis=1).any():
         raise ValueError("a row may be empty")
     words = []

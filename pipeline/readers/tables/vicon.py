@@ -14,9 +14,10 @@ NEXT_SECTION = re.compile(rb'\n"?(?!Frame\b)[A-Z]')
 def read_vicon(table: Table, layout: Layout) -> Recording:
     if not (title := TITLE.search(table.text)):
         raise table.file.damaged("has no Trajectories section: export the markers' trajectories from Nexus")
-    end = NEXT_SECTION.search(table.text, title.end())
-    section = table.text[title.end() : end.start() + 1 if end else None]
-    table = Table(table.file, section, table.text.count(b"\n", 0, title.end()))
+    # Only another section brings a second "Frame", and searching for one byte is the fastest way to know.
+    is_last = table.text.find(b"F", table.text.find(b"Sub Frame", title.end()) + len(b"Sub Frame")) < 0
+    end = None if is_last else NEXT_SECTION.search(table.text, title.end())
+    table = Table(table.file, table.text, title.end(), end.start() + 1 if end else None)
     if (axes_line := table.find("Frame")) is None:
         raise table.file.damaged("its Trajectories section has no line that starts with Frame")
     delimiter = table.delimiter(axes_line)

@@ -20,6 +20,11 @@ def test_an_npz_states_what_it_has(read):
     assert_array_equal(recording.times, stated["time"])
 
 
+@pytest.mark.parametrize("array", [np.asfortranarray(POSES), POSES.astype(">f8"), POSES.reshape(20, 18)], ids=range(3))
+def test_any_memory_layout(read, array):
+    assert_array_equal(read(".npy", npy(array)).positions, POSES)
+
+
 def test_a_fourth_value_is_a_confidence_and_a_fourth_dimension_holds_bodies(read):
     assert (read(".npy", npy(np.dstack([POSES, np.full((20, 6), 0.9)]))).confidence == 0.9).all()
     for axis in (0, 1):
@@ -33,10 +38,11 @@ def test_a_fourth_value_is_a_confidence_and_a_fourth_dimension_holds_bodies(read
         (".npy", npy(np.array([{"a": 1}])), "type object"),
         (".npy", npy(POSES[..., :2]), r"shape \(20, 6, 2\)"),
         (".npy", npy(-np.ones((20, 6, 4))), "not quaternions"),
+        (".npy", npy(POSES)[:-8], "cut short"),
         (".npz", npz_bytes(poses=POSES, trans=POSES), "only poses, trans"),
         (".npz", npz_bytes(positions=POSES, frame=np.arange(19)), r"should have the shape \(20,\)"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_other_arrays_are_refused(read, suffix, content, message):
     with pytest.raises(DamagedInputError, match=message):

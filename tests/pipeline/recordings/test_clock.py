@@ -127,7 +127,9 @@ def test_no_observed_pose_depends_on_the_future(prepare, cache, stated, rate):
         files[f"{cut}.csv"] = plain_csv(person(times) + 40 * later[:, None, None], time=times)
     prepare(files, **stated)
     positions = stored(cache, "clips")
-    ends = {window["frame"] for window in Windows(cache, "clips", "train+val+test") if window["clip"] == "whole"} & {*cuts}
+    ends = {window["frame"] for window in Windows(cache, "clips", "train+val+test") if window["clip"] == "whole"} & {
+        *cuts
+    }
     assert ends
     for cut in ends:
         whole, changed = (positions["joints", clip, "positions"] for clip in ("whole", str(cut)))
