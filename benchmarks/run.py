@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from posecast.core.devices import Machine
 
-SECTIONS = {"cpu": ("skeletons", "images", "training", "forecasts"), "cuda": ("images", "training")}
+SECTIONS = {"cpu": ("skeletons", "readers", "images", "training", "forecasts"), "cuda": ("images", "training")}
 
 
 @click.command()

@@ -3,18 +3,21 @@
 import sys
 import threading
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from posecast.core.arrays import Array
 
+MIN_CONTRAST = 10  # the standard deviation of an image's bytes
+
 
 class CpuNetwork:
     """An ONNX network that takes `streams` images at a time from as many threads, on `threads` cores in all.
 
-    With `mixed_precision`, a processor that has bfloat16 uses it after the network's first residual block. Before
-    that, 8 bits of precision would lose the contrast of dark images.
+    With `mixed_precision`, a processor that has bfloat16 uses it where its 8 bits of precision are enough: after the
+    network's first residual block, and for images that are not nearly flat.
     """
 
     def __init__(self, onnx: bytes, threads: int, streams: int, mixed_precision: bool) -> None:
@@ -23,30 +26,37 @@ class CpuNetwork:
         model = core.read_model(onnx)
         _, height, width, _ = model.input().shape
         self.size, self.weights_sha256 = (width, height), model.get_rt_info(["framework", "weights_sha256"]).astype(str)
-        parts = {"f32": model}
-        if mixed_precision and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-            parts["f32"], parts["bf16"] = _split_after_first_block(openvino, model)
+        self._is_mixed = mixed_precision and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        parts = _split_after_first_block(openvino, model) if self._is_mixed else (model,)
         # Pinned threads would land on the same cores as those of other jobs on the node.
         config = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
         config["ENABLE_HYPER_THREADING"] = True
-        self._parts = [
-            core.compile_model(part, "CPU", config | {"INFERENCE_PRECISION_HINT": precision})
-            for precision, part in parts.items()
-        ]
-        self._own = threading.local()
+
+        @cache
+        def compiled(part: int, precision: str) -> Any:
+            return core.compile_model(parts[part], "CPU", config | {"INFERENCE_PRECISION_HINT": precision})
+
+        self._compiled, self._requests = compiled, threading.local()
+        for step in self._steps(has_contrast=True):
+            compiled(*step)
 
     def __call__(self, images: Iterable[Array]) -> Array:
-        if not vars(self._own):
-            self._own.requests = [part.create_infer_request() for part in self._parts]
-        values = np.stack([*images])
-        for request in self._own.requests:
-            values = request.infer(values, share_inputs=True, share_outputs=True)[0]
+        values, requests = np.stack([*images]), vars(self._requests).setdefault("own", {})
+        for step in self._steps(has_contrast=values[:, ::8, ::8].std(axis=(1, 2)).max() >= MIN_CONTRAST):
+            if step not in requests:
+                requests[step] = self._compiled(*step).create_infer_request()
+            values = requests[step].infer(values, share_inputs=True, share_outputs=True)[0]
         return values.copy()
+
+    def _steps(self, has_contrast: bool) -> list[tuple[int, str]]:
+        """Return the parts to run in turn, each with its precision."""
+        return [(0, "f32"), (1, "bf16" if has_contrast else "f32")] if self._is_mixed else [(0, "f32")]
 
 
 def _split_after_first_block(openvino: Any, model: Any) -> tuple[Any, Any]:
     sums = (node for node in model.get_ordered_ops() if node.get_type_name() == "Add")
-    cut = next(node for node in sums if node.input(0).get_shape() == node.input(1).get_shape()).output(0)
+    # A residual sum adds two feature maps; the other sums add a bias, which is 1 x 1.
+    cut = next(node for node in sums if all(term.get_shape()[2] > 1 for term in node.inputs())).output(0)
     entry = openvino.opset13.parameter(cut.shape, np.float32)
     for reader in cut.get_target_inputs():
         reader.replace_source_output(entry.output(0))

@@ -47,7 +47,7 @@ assert "torch" not in sys.modules and not any(name.startswith("openvino_telemetr
     subprocess.run([sys.executable, "-c", script], check=True, env=kept)
 
 
-def test_mixed_precision_keeps_the_cosine_on_dark_and_half_black_images(samples):
+def test_mixed_precision_keeps_the_cosine_on_dark_and_half_black_images(samples, caplog):
     import torch
 
     settings = weights.DEFAULT_ENCODER | {"backbone_weights": ""}
@@ -57,6 +57,8 @@ def test_mixed_precision_keeps_the_cosine_on_dark_and_half_black_images(samples)
     image = resize(scene, (300, 300)) + random.integers(0, 12, (300, 300, 3), np.uint8)
     images = np.stack([image, image // 6, image // 20, image // 4 + 180, image * (np.arange(300) < 150)[:, None]])
     ours = np.stack([*network.load_encoder(settings, Machine(device="cpu")).map(np.asarray, images)])
+    assert weights.converted_path(weights.DEFAULT_ENCODER).exists(), caplog.text  # else it ran in torch
     with torch.no_grad():
         expected = network.build_backbone(settings).eval()(torch.from_numpy(images))
-    assert torch.cosine_similarity(torch.from_numpy(ours), expected).min() >= 0.999
+    cosines = torch.cosine_similarity(torch.from_numpy(ours), expected)
+    assert cosines.min() >= 0.999, cosines
