@@ -2,24 +2,22 @@
 
 import tempfile
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
 
 import click
 import numpy as np
-import plain
 import torch
 from inputs import Inputs
 from measure import quiet
 from torch.utils._python_dispatch import TorchDispatchMode
-from training import NAMES, build
+from training import NAMES, build, plain_step
 
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
-from posecast.train.batches import Batches
-from posecast.train.runtime.precision import accelerate, has_bfloat16
-from posecast.train.scoring.scores import Scorer
-from posecast.train.step import Step
+from posecast.train.models.layers.precision import has_bfloat16
+from posecast.train.scoring.scorer import Scorer
 
 SEEDS, BATCH, SCORED_EVERY = (0, 1, 2), 32, 5
 
@@ -34,24 +32,15 @@ class RoundedProducts(TorchDispatchMode):
 
 
 def validation_error(inputs: Inputs, name: str, way: str, seed: int, steps: int) -> float:
-    torch.manual_seed(seed)
-    model, settings, windows, device = build(inputs, model=name, batch_size=BATCH)
-    batches = Batches(windows, device, 2**40)
-    model.calibrate(poses for poses, _ in batches.in_order(1024))
-    if way == "plain":
-        optimiser = torch.optim.Adam(plain.as_published(model).parameters(), settings.learning_rate)
-    else:
-        accelerate(model, device, 10**6, way)
-        step = Step(model, settings, device)
-    held_out = Windows(inputs.cache, "ntu", "val", observed=settings.observed, future=settings.future)
-    scorer = Scorer(Manifest.open(inputs.cache, "ntu"), held_out, np.arange(0, len(held_out), SCORED_EVERY), device)
-    with RoundedProducts() if way == "bfloat16" and not has_bfloat16(device) else nullcontext():
-        for numbers in torch.from_numpy(np.random.default_rng(seed).integers(len(windows), size=(steps, BATCH))):
-            batch = batches.gather(numbers)
-            plain.train_step(model, optimiser, batch) if way == "plain" else step(batch, settings.learning_rate)
-        with torch.no_grad():  # not the scorer's own loop, whose inference mode hides the products from the rounding
-            errors = [(f - t).norm(dim=-1) for _, f, t in scorer.forecasts(model.eval(), scorer.batches(None))]
-    return torch.cat(errors).mean().item()
+    state, batches = build(inputs, None if way == "plain" else way, model=name, batch_size=BATCH, seed=seed)
+    run, manifest = state.run, Manifest.open(inputs.cache, "ntu")
+    step = plain_step(state) if way == "plain" else partial(state.step, learning_rate=run.settings.learning_rate)
+    held_out = Windows.of(manifest, "val", observed=run.observed, future=run.future)
+    scorer = Scorer(manifest, held_out, np.arange(0, len(held_out), SCORED_EVERY), state.group)
+    with RoundedProducts() if way == "bfloat16" and not has_bfloat16(batches.device) else nullcontext():
+        for numbers in torch.from_numpy(np.random.default_rng(seed).integers(len(batches), size=(steps, BATCH))):
+            step(batches.gather(numbers))
+        return scorer.measure(lambda poses, _: state.network.eval().predict(poses[:, : run.observed])).mpjpe
 
 
 @click.command()

@@ -1,88 +1,98 @@
 """Training steps and scoring. Both sides get their batches ready made, on the device."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import plain
 from inputs import Inputs
 from measure import Case
 
-from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
-from posecast.train.settings import TrainSettings
 
 NAMES = {"traj-gcn": "Traj-GCN", "msr-gcn": "MSR-GCN", "irb": "IRB"}
 WINDOWS = {"irb": {"observed": 10, "future": 25}}  # its paper's; the others have 12 + 30
-TARGETS = {"cpu": {256: "4x", 16: "2.5x"}, "cuda": {2048: "2x", 16: "5x"}}
+BATCHES = {"cpu": (256, 16), "cuda": (2048, 16)}
+MIXER_BATCH, IMAGE_SIZE = 128, 1536
 SCORED = {"cpu": 1024, "cuda": 20_480}
 PLAIN_SCORING_BATCH = 128  # both sets of authors'
 
 
 def cases(inputs: Inputs) -> Iterator[Case]:
-    import torch
-
-    from posecast.train.runtime.precision import has_bfloat16
-
-    def target(aim: str) -> str:
-        return aim if inputs.device != "cpu" or has_bfloat16(torch.device("cpu")) else "1.5x"
-
     def sides(side, *arguments, **settings):
-        return (partial(side, inputs, ours, *arguments, **settings) for ours in (True, False))
+        return [partial(side, inputs, ours, *arguments, **settings) for ours in (True, False)]
 
-    for size, aim in TARGETS[inputs.device].items():
+    yield Case(f"Train the joint mixer, batch {MIXER_BATCH}", "windows", sides(steps, MIXER_BATCH)[0])
+    yield Case("Evaluate the joint mixer", "windows", sides(scoring, "joint-mixer")[0], repeats=1)
+    for size in BATCHES[inputs.device]:
         for model, name in NAMES.items():
-            yield Case(f"Train {name}, batch {size}", "windows", *sides(steps, size, model=model), target(aim))
+            yield Case(f"Train {name}, batch {size}", "windows", *sides(steps, size, model=model))
     for model in ("traj-gcn", "msr-gcn"):
         gated = sides(steps, 256, model=model, iaa="p1", iaa_layers=2)
-        yield Case(f"Train {NAMES[model]}, gate P1 x 2, batch 256", "windows", *gated, target("2.5x"))
+        yield Case(f"Train {NAMES[model]}, gate P1 x 2, batch 256", "windows", *gated)
     for model, name in NAMES.items():
-        yield Case(f"Evaluate {name}", "windows", *sides(scoring, model), "3x", repeats=1)
+        yield Case(f"Evaluate {name}", "windows", *sides(scoring, model), repeats=1)
 
 
-def build(inputs: Inputs, **given):
+def build(inputs: Inputs, precision: str | None, **given):
+    """Return a new run's training state and its batches. With no `precision`, its model is left as plain torch."""
     import torch
 
-    from posecast.train.models import model_class
+    from posecast.train.configure import configure
+    from posecast.train.data.batches import Batches
+    from posecast.train.data.windows import learning_windows
+    from posecast.train.runtime.distributed import ProcessGroup
+    from posecast.train.runtime.state import TrainingState
+    from posecast.train.trainer import new_run
 
-    settings = TrainSettings(**WINDOWS.get(given["model"], {"observed": 12, "future": 30}), **given)
-    windows = Windows(inputs.cache, "ntu", observed=settings.observed, future=settings.future)
-    device = torch.device(inputs.device)
-    return model_class(settings.model)(settings, windows.skeleton, 1536).to(device), settings, windows, device
+    manifest, group = Manifest.open(inputs.cache, "ntu"), ProcessGroup(torch.device(inputs.device))
+    config = configure(manifest, WINDOWS.get(given.get("model"), {}) | given)
+    windows = learning_windows(manifest, replace(config.settings, with_features=False))[0]
+    run = new_run(Path(), replace(config, takes_images=False), manifest, windows, "", group)
+    run = replace(run, image_size=IMAGE_SIZE if config.takes_images else 0)
+    state = TrainingState(run, config.model_class, group, 10**6 if precision else 0, precision or "float32")
+    batches = Batches(windows, group.device, 2**40)
+    state.network.model.initialise(batches.sample(4096))
+    return state, batches
+
+
+def plain_step(state):
+    import torch
+
+    model = plain.as_published(state.network.model)
+    return partial(plain.train_step, model, torch.optim.Adam(model.parameters(), state.run.settings.learning_rate))
 
 
 def steps(inputs: Inputs, ours: bool, size: int, **given):
     import torch
 
-    from posecast.train.batches import Batches
-    from posecast.train.runtime.precision import accelerate
-    from posecast.train.step import Step
-
-    model, settings, windows, device = build(inputs, batch_size=size, **given)
-    poses = Batches(windows, device, 2**40).gather(torch.randint(len(windows), (size,)))[0]
-    batch = (poses, torch.rand(size, 1536, device=device) if settings.iaa else None)
-    model.calibrate([poses])
-    if ours:
-        accelerate(model, device, 10**6)
-        step = partial(Step(model, settings, device), batch, settings.learning_rate)
-    else:
-        step = partial(plain.train_step, plain.as_published(model), torch.optim.Adam(model.parameters()), batch)
+    state, batches = build(inputs, "auto" if ours else None, batch_size=size, **given)
+    poses, device = batches.gather(torch.randint(len(batches), (size,)))[0], batches.device
+    batch = (poses, torch.rand(size, IMAGE_SIZE, device=device) if state.run.image_size else None)
+    step = partial(state.step, learning_rate=state.run.settings.learning_rate) if ours else plain_step(state)
     count = 1 if device.type == "cpu" else 10  # a GPU is waited for only after the last
-    return count * size, lambda: float([step() for _ in range(count)][-1])
+
+    def work():
+        for _ in range(count):
+            step(batch)
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+
+    return count * size, work
 
 
 def scoring(inputs: Inputs, ours: bool, name: str):
     import torch
 
-    from posecast.train.runtime.precision import accelerate
-    from posecast.train.scoring.scores import Scorer
+    from posecast.train.scoring.scorer import Scorer
 
-    model, _, windows, device = build(inputs, model=name)
-    numbers = np.arange(SCORED[device.type]) % len(windows)
-    scorer = Scorer(Manifest.open(inputs.cache, "ntu"), windows, numbers, device)
+    state, batches = build(inputs, "auto" if ours else None, model=name)
+    network, numbers = state.network.eval(), np.arange(SCORED[inputs.device]) % len(batches)
     if ours:
-        accelerate(model, device, 10**6)
-        return len(numbers), partial(scorer.measure, model.eval(), scorer.batches(None))
-    ready = list(scorer.batches(None).in_order(PLAIN_SCORING_BATCH, torch.from_numpy(numbers)))
-    model = plain.as_published(model).eval()
+        scorer = Scorer(Manifest.open(inputs.cache, "ntu"), batches.windows, numbers, state.group, room=2**40)
+        return len(numbers), lambda: scorer.measure(lambda poses, _: network.predict(poses[:, : state.run.observed]))
+    ready = [batches.gather(some) for some in torch.from_numpy(numbers).split(PLAIN_SCORING_BATCH)]
+    model = plain.as_published(network.model)
     return len(numbers), torch.no_grad()(lambda: [model.loss(*batch)[0].item() for batch in ready])

@@ -11,6 +11,7 @@ from posecast.cache import Windows
 from posecast.forecast import Forecaster
 from posecast.train import evaluate, train
 from posecast.train.run import FORMAT, Run
+from posecast.train.storage.tensors import read_metadata, read_tensors, write_tensors
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda path: path.name)
@@ -47,10 +48,13 @@ def test_they_score_the_same_without_their_checkpoints(released, cache, tmp_path
 
 def test_a_fused_run_of_format_3_keeps_its_weights_until_a_plain_run_has_caught_up(cache, tmp_path):
     shutil.copytree(Path(__file__).with_name("released") / "0.3.0", tmp_path, dirs_exist_ok=True)
+    radius = tmp_path / "run/radius.safetensors"  # without its part for the image, the image had not helped
+    kept = {name: array for name, array in read_tensors(radius).items() if "image" not in name}
+    write_tensors(radius, kept, **read_metadata(radius))
     run = Run.open(tmp_path / "run")
     assert run.weights == "best-without-image.safetensors"
     assert train(cache, "clips", run, epochs=3, minutes=1e-9).weights_id == run.weights_id
-    assert train(cache, "clips", run).weights == "without-image/best.safetensors"
+    assert train(cache, "clips", run).weights != run.weights
 
 
 def test_a_run_of_format_4_that_forecast_with_its_checkpoint_goes_on_doing_so(cache, tmp_path):

@@ -66,7 +66,7 @@ def train(
         if started:
             run = resumed_run(started, config, fingerprint)
         else:
-            run = _new_run(Path(out), config, manifest, training, fingerprint, group)
+            run = new_run(Path(out), config, manifest, training, fingerprint, group)
         if run.settings.init and not started:
             run = fine_tuning_run(run, manifest, config.model_class)
         if (run.settings.batch_size or 0) < 2 * group.size:
@@ -93,9 +93,10 @@ def train(
     return Run.open(out)
 
 
-def _new_run(
+def new_run(
     out: Path, config: Config, manifest: Manifest, training: Windows, fingerprint: str, group: ProcessGroup
 ) -> Run:
+    """Return the record of a run that starts now. Nothing is written yet."""
     settings, model = config.settings, config.model_class
     batch_size = model.batch_size or (manifest.traits.gpu_batch if group.device.type == "cuda" else CPU_BATCH)
     while batch_size > MIN_BATCH and len(training) < MIN_STEPS * batch_size:
