@@ -13,11 +13,12 @@ MAX_LISTED = 10
 
 
 def table(rows: Sequence[Sequence[Any]]) -> str:
-    """Lay out `rows` with the first column to the left, and the others to the right."""
-    from tabulate import tabulate
-
+    """Align the first column to the left, and the others to the right."""
+    # Importing a library for this would add a fifth to the time of `posecast status`.
     cells = [[f"{c:.1f}" if isinstance(c, float) else f"{c:,}" if isinstance(c, int) else c for c in r] for r in rows]
-    return tabulate(cells, tablefmt="plain", disable_numparse=True, stralign="right", colalign=["left"])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells)
+    return "\n".join(map(str.rstrip, lines))
 
 
 def size(count: float) -> str:

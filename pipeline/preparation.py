@@ -23,6 +23,7 @@ from .duplicates import find_copies
 from .inspect.anomalies import unboxed_warning
 from .inspect.no_windows import why_no_windows
 from .redescribing import apply_description, refuse_relabelling
+from .runner import run_stage
 from .scan import scan
 from .splits import assign_splits, describe_splits
 from .stages.stage import Stage
@@ -83,8 +84,6 @@ def prepare(
     Returns:
         The manifest, and the problems with the input. A damaged file costs only its own clip, and raises nothing.
     """
-    from .runner import run_stage
-
     machine = Machine(jobs=jobs, device=device)
     raw = [raw] if isinstance(raw, str | os.PathLike) else raw
     settings = recipe_settings(recipe, "prepare", dataset) | settings

@@ -21,7 +21,9 @@ def apply_description(manifest: Manifest, stored: Manifest, dataset: Dataset) ->
         raise PosecastError(
             "the pattern of the clips' names has changed, which would list clips twice: use a new --name"
         )
-    log.info("the description changes: %s", ", ".join(key for key in {**old, **new} if old.get(key) != new.get(key)))
+    # What was learned from the files is no change of the user's.
+    if edited := [key for key in {**old, **new} if old.get(key) != new.get(key) and key != "found"]:
+        log.info("the description changes %s", ", ".join(edited))
     if before.splitting != dataset.splitting:
         for clip in manifest.clips.values():
             clip["split"] = ""

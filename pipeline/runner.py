@@ -6,8 +6,6 @@ import time
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
-from joblib import Parallel, delayed
-
 from posecast.cache.manifest import Manifest
 from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError
@@ -33,10 +31,12 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, mem
     # A repaired archive member has the fingerprint of the damaged one, so failures are never final.
     wanted = {*manifest.pending(name, done), *(shard for shard, header in done[name].items() if header.problems)}
     left = [shard for shard in members if shard in wanted]
+    if not left:
+        return 0
+    from joblib import Parallel, delayed  # here, as it would be a fifth of a run with nothing to do
+
     scratch = temporary_name(manifest.folder / name)
     tasks = _tasks(manifest, name, stage, {shard: members[shard] for shard in left}, scratch, machine.workers)
-    if not tasks:
-        return 0
     clips = sum(len(task.clips) for task in tasks)
     workers = min(machine.workers, len(tasks))
     files = [file for task in tasks for held in task.clips.values() for file in held.values()]

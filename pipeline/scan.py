@@ -29,7 +29,7 @@ def scan(manifest: Manifest, dataset: Dataset, checksums: bool) -> None:
     for copies in (copies for copies in found.values() if len(copies) > 1):
         _keep_one_format(copies, manifest, dataset)
     _add_checksums(found, manifest, checksums)
-    _forget_damaged(manifest, {str(copy) for copies in found.values() for copy in copies})
+    _forget_damaged(manifest, {copy[:2] for copies in found.values() for copy in copies})
     if dataset.user_named:
         found = name_recordings(found, manifest.clips)
     for (name, role), copies in sorted(found.items()):
@@ -102,11 +102,12 @@ def _keep_one_format(copies: list[Copy], manifest: Manifest, dataset: Dataset) -
 
 def _add_checksums(found: Found, manifest: Manifest, read: bool) -> None:
     """Give loose files their stored checksums if they have not been touched since, or else `read` them."""
-    stored = (Copy(*copy) for _, _, file in _listed(manifest) for copy in file["copies"])
+    folders = {source for source, entry in manifest.sources.items() if not entry["seen_as"]}
+    stored = (Copy(*copy) for _, _, file in _listed(manifest) for copy in file["copies"] if copy[0] in folders)
     known = {
         copy._replace(crc32=None, sample_crc32=None): copy
         for copy in stored
-        if copy.inode and (copy.crc32, copy.sample_crc32) != (None, None)
+        if (copy.crc32, copy.sample_crc32) != (None, None)
     }
     new = {
         copy: role != "video" and copy.size <= MAX_CRC_BYTES
@@ -120,17 +121,17 @@ def _add_checksums(found: Found, manifest: Manifest, read: bool) -> None:
         copies[:] = [known.get(copy, copy) for copy in copies]
 
 
-def _forget_damaged(manifest: Manifest, present: set[str]) -> None:
+def _forget_damaged(manifest: Manifest, present: set[tuple[str, str]]) -> None:
     """Take a damaged file that was deleted off the list, as deleting it is one way to fix the problem."""
-    places = {
-        (name, role): tuple(str(Copy(*copy)) for copy in file["copies"]) for name, role, file in _listed(manifest)
-    }
-    gone = [key for key in places if present.isdisjoint(places[key])]
+    gone = [
+        entry for entry in _listed(manifest) if not any((copy[0], copy[1]) in present for copy in entry[2]["copies"])
+    ]
     damage = defaultdict(list)
     for problem in list_problems(manifest, manifest.finished(manifest.stages)) if gone else ():
         if problem["state"] == "damaged" and problem["stage"] != "scan":
             damage[problem["clip"]].append(problem["message"])
-    for name, role in gone:
-        if messages := [message for message in damage.get(name, ()) if message.startswith(places[name, role])]:
+    for name, role, file in gone:
+        places = tuple(str(Copy(*copy)) for copy in file["copies"])
+        if messages := [message for message in damage.get(name, ()) if message.startswith(places)]:
             manifest.withdrawn[f"{name} {role}"] = messages[0]
             del manifest.clips[name]["files"][role]

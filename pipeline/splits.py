@@ -20,11 +20,13 @@ MIN_LENGTH, MIN_TOTAL_LENGTH = 20, 42
 
 def assign_splits(manifest: Manifest, dataset: Dataset) -> None:
     """Give each clip without a split one: by subject where there are enough, else by time or by clip."""
+    if all(clip["split"] for clip in manifest.clips.values()):
+        return
     usable = manifest.usable()
     # A file under several names counts once, and all its names follow the first that has a split.
     firsts: dict[int | str, str] = {}
     for name in sorted(usable, key=lambda name: (not usable[name]["split"], len(name))):
-        firsts.setdefault((dataset.user_named and manifest.file_key(name)) or name, name)
+        firsts.setdefault(manifest.file_key(name) or name, name)
     clips = {name: usable[name] for name in firsts.values()}
     is_by_subject = len({clip["subject"] for clip in clips.values()} - {""}) >= MIN_SUBJECTS
     if not is_by_subject and len(clips) <= FEW_CLIPS:

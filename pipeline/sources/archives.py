@@ -20,7 +20,7 @@ HEAD_BYTES = 256
 # Skeleton text inflates about 3 times and video not at all.
 MAX_INFLATION, ANY_INFLATION_BYTES = 200, 64 << 20
 READ_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 18
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # of a zip member: its signature, and the lengths of the two fields after it
 _ZIPFILE_LOCK = threading.Lock()  # in some versions of Python, threads that share a ZipFile read each other's bytes
@@ -68,10 +68,11 @@ def _unpack_member(source: str, info: zipfile.ZipInfo, sink: Sink) -> None:
         if signature != b"PK\3\4":
             raise zipfile.BadZipFile("the member's header is damaged")
         file.seek(sum(lengths), 1)
-        for start in range(0, info.compress_size, BLOCK_BYTES // 16):  # even at 1000 to 1, a block stays small
-            block = file.read(min(BLOCK_BYTES // 16, info.compress_size - start))
+        for start in range(0, info.compress_size, BLOCK_BYTES):
+            block = file.read(min(BLOCK_BYTES, info.compress_size - start))
             try:
-                block = inflater.decompress(block) if info.compress_type == zipfile.ZIP_DEFLATED else block
+                if info.compress_type == zipfile.ZIP_DEFLATED:
+                    block = inflater.decompress(block, info.file_size - size + 1)
             except isal_zlib.IsalError as error:  # type: ignore[misc]
                 raise zlib.error(error) from error
             crc, size = isal_zlib.crc32(block, crc), size + len(block)

@@ -21,7 +21,7 @@ UNIX_TIMES = struct.pack("<HHBI", 0x5455, 5, 1, 0)  # the extra field of `zip -r
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
 def test_threads_read_the_members_of_one_zip(tmp_path, method, monkeypatch):
     contents = [np.random.default_rng(n).integers(0, 9, 300 * n, np.uint8).tobytes() for n in range(40)]
-    contents.append(np.random.default_rng(0).bytes(200_000))  # several blocks
+    contents.append(np.random.default_rng(0).bytes(600_000))  # several blocks
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for number, content in enumerate(contents):
             info = zipfile.ZipInfo(f"{number}.avi")
