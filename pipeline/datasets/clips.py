@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -98,8 +99,10 @@ def dataset_for_file(
     """
     given = {"units": units, "up": up, "recorded_fps": recorded_fps}
     described = describe_file(path, like or {}, {key: value for key, value in given.items() if value is not None})
-    described["found"]["fps"] = fps or described.get("fps") or described["found"]["fps"]
-    return dataset(described)
+    found = described["found"]
+    # With no up axis to turn the poses to, they stay in the file's own.
+    found, up = found | {"fps": fps or described.get("fps") or found["fps"], "up": None}, found["up"]
+    return replace(dataset(described | {"found": found}), up=up)
 
 
 def _skipped(description: Description, body: Body) -> list[str]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from posecast.cache.manifest import Copy
 from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.hashing import fingerprint
+from posecast.motion.axes import check_up
 from posecast.motion.known import identify_skeleton, tracked_joints
 from posecast.motion.timing import DEFAULT_FPS
 from posecast.pipeline.readers import READERS
@@ -115,9 +116,9 @@ def describe_file(path: Path, like: Mapping[str, Any], given: Mapping[str, Any])
         raise SettingsError("; ".join(faults))
     toml = path.absolute().with_name("clips.toml")
     beside = (read_stated([RawFile.loose(toml).copies[0]]) if toml.exists() else None) or {}
-    attempts = [beside | dict(given)]
+    own, known = beside | dict(given), Description.load(like)
+    attempts = [own]
     if like:
-        known = Description.load(like)
         inherited = {key: value for key, value in _without_findings(like).items() if key != "up"}
         if beside.keys() & {"skeleton", "joints"}:
             inherited = {key: value for key, value in inherited.items() if key not in SKELETON_KEYS}
@@ -125,15 +126,16 @@ def describe_file(path: Path, like: Mapping[str, Any], given: Mapping[str, Any])
             inherited |= {"joints": known.found.joints} if known.found.joints else {"skeleton": known.found.skeleton}
         if "fps" in beside:
             inherited.pop("recorded_fps", None)
-        attempts.insert(0, inherited | attempts[0])
+        attempts.insert(0, inherited | own)
 
     copies, surveys = RawFile.loose(path).copies, []
     for stated in attempts:
         surveys.append(Survey(copies, Description.load(stated)))
         if found := surveys[-1].findings():
-            is_like = bool(like) and len(surveys) == 1
-            found = replace(found, up=found.up or (known.up_axis if is_like else None))
-            return stated | {"found": msgspec.to_builtins(found)}
+            ((up, _),) = surveys[-1].axes.values()
+            up = check_up(given["up"]) if "up" in given else up or (known.up_axis if stated is not own else None)
+            stated.pop("up", None)
+            return stated | {"found": msgspec.to_builtins(replace(found, up=up))}
     errors = [error for survey in surveys for error in survey.errors if not isinstance(error, OtherJointsError)]
     raise (errors or surveys[-1].errors)[0]
 

@@ -123,6 +123,8 @@ def _forward_kinematics(joints: list[_Joint], values: Array) -> Array:
                 angle, a, b = np.radians(values[column]), (axis + 1) % 3, (axis + 2) % 3
                 cos, sin = np.cos(angle), np.sin(angle)
                 axes[a], axes[b] = cos * axes[a] + sin * axes[b], cos * axes[b] - sin * axes[a]
+            elif kind == "scale":
+                axes[axis] = axes[axis] * values[column]
         orientations[number] = axes
     return positions[:-1].transpose(2, 0, 1)
 

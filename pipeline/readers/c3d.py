@@ -99,7 +99,7 @@ def read_c3d(file: RawFile, layout: Layout) -> Recording:
         positions[points[..., 3] < 0] = np.nan  # a negative residual marks a gap
     labels = parameters.texts("POINT:LABELS")[:markers]
     labels += [""] * (markers - len(labels))
-    up = parameters.text("POINT:Y_SCREEN").lower().removeprefix("+")
+    up = parameters.text("POINT:Y_SCREEN").lower().lstrip("+-")  # its sign is the screen's, on which y may point down
     return Recording(
         positions=positions,
         joints=[label or f"*{number}" for number, label in enumerate(labels)],

@@ -14,7 +14,7 @@ from .clips_toml import Description
 from .joints import Body
 
 BODY_MM = (20, 20_000)  # a body outside this range is in another unit than stated
-ADULT_MM = 1700
+ADULT_MM, MIN_STANDING_MM = 1700, 800
 MAX_POSES = 500  # that are looked at, evenly spread
 BELOW_FLOOR_MM, STANDING_MM, LYING_MM = -100, 110, 200  # bounds on the height of the lowest joint
 TRAVEL_MM = 400
@@ -52,17 +52,18 @@ def find_unit(file: RawFile, recording: Recording, description: Description, pos
 
 
 def _refuse_image_landmarks(file: RawFile, poses: Array, skeleton: Skeleton) -> None:
-    """MediaPipe's image landmarks have the hips inside the unit square, at depth 0, and y pointing down."""
+    """MediaPipe's image landmarks, also when scaled to pixels, are positive, with y down and the hips at depth 0."""
     landmarks = {name: poses[:, skeleton.index(joint)] for name, joint in find_landmarks(skeleton).items()}
     if not {"pelvis", "head"} <= landmarks.keys():
         return
     both = np.isfinite(landmarks["pelvis"] + landmarks["head"]).all(axis=1)
     hips, head = landmarks["pelvis"][both], landmarks["head"][both]
-    in_picture = (hips[:, 0] > 0.03) & (hips[:, 0] < 1) & (hips[:, 1] > 0.03) & (hips[:, 1] < 2.5)
-    is_image = in_picture & (np.abs(hips[:, 2]) < 0.02) & (head[:, 1] > 0) & (head[:, 1] < np.minimum(hips[:, 1], 1))
+    trunk = np.linalg.norm(head - hips, axis=1)
+    in_picture = (hips[:, 0] > 0.1 * trunk) & (head[:, 1] > 0) & (head[:, 1] < hips[:, 1])
+    is_image = in_picture & (np.abs(hips[:, 2]) < 0.05 * trunk)
     if both.any() and is_image.mean() > 0.8:
         raise file.damaged(
-            "holds image landmarks, which are shares of the picture's width and height and no lengths: "
+            "holds image landmarks, which are places in the picture and no lengths: "
             "save MediaPipe's world landmarks (pose_world_landmarks), which are in metres"
         )
 
@@ -75,7 +76,7 @@ def own_up(
     A body along another axis than `expected` may stand in other axes, or lie down in these. A floor at zero tells
     which, and so does walking about. A tilted camera would fool the second, so it cannot overrule a `trusted` axis.
     """
-    own = find_up(poses, *body)
+    own = find_up(poses, *body) or (None if len(body.skeleton.bones) else _standing_axis(poses))
     if own is None or expected is None or own == expected:
         return own or expected, True
     travel = np.fmax.reduce(root := poses[:, body.skeleton.root_index]) - np.fmin.reduce(root)
@@ -88,6 +89,15 @@ def own_up(
     if walks and (stands or not trusted):
         return own, True
     return (expected, True) if trusted or (usual == expected and not stands) else (own, False)
+
+
+def _standing_axis(poses: Array) -> str | None:
+    """For markers whose names tell nothing: return the axis along which they rise from the floor as a person does."""
+    if not len(poses):
+        return None
+    extents = np.median(np.fmax.reduce(poses, axis=1) - np.fmin.reduce(poses, axis=1), axis=0)
+    longest = "xyz"[extents.argmax()]
+    return longest if extents.max() > MIN_STANDING_MM and _is_on_floor(poses, longest, STANDING_MM) else None
 
 
 def _is_on_floor(poses: Array, up: str, highest: float) -> bool:

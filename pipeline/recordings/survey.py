@@ -43,6 +43,7 @@ class Survey:
     def __init__(self, copies: Sequence[Copy], description: Description) -> None:
         self.description, self.errors, self._notes = description, list[DamagedInputError](), list[str]()
         self._samples: list[Sample] = []
+        self.axes: dict[str, tuple[str | None, bool]] = {}  # each file's own up axis, and whether it is certain
         room, sizes = MAX_BYTES, np.cumsum([copy.size for copy in copies[:MAX_TRIES]])
         tries = max(int((sizes < 4 * MAX_BYTES).sum()), MIN_TRIES)
         with tempfile.TemporaryDirectory() as scratch:
@@ -129,7 +130,9 @@ class Survey:
         votes = Counter(filter(None, (own_up(t.sample, body, t.usual_up, t.usual_up)[0] for _, t in takes)))
         stated = self.description.up_axis
         up = stated or max(votes, key=lambda axis: (votes[axis], axis == "y", axis == "z"), default=None)
-        axes = {str(sample.file): own_up(t.sample, body, up, t.usual_up, bool(stated)) for sample, t in takes}
+        self.axes = axes = {
+            str(sample.file): own_up(t.sample, body, up, t.usual_up, bool(stated)) for sample, t in takes
+        }
         if turned := [f"{Path(file).name} ({own})" for file, (own, certain) in axes.items() if certain and own != up]:
             self._notes.append(f"Turned so that {up} is up, as they stand along another axis: {some(turned)}.")
         return up

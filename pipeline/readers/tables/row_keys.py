@@ -56,8 +56,11 @@ def find_keys(table: Table, names: Mapping[int, str], first_row: Sequence[str], 
     bodies = find(layout.body_column, keyed(headers.BODY))
     indexes = [0] if layout.frame_column is None and 0 in find(None, keyed(headers.INDEX)) and not long else []
     ids = find(None, keyed(re.compile("id"))) if layout.body_column is None else []
-    joints = [*find(None, keyed(headers.JOINT)), *ids] if long else []
     numeric = {column for column, cell in enumerate(first_row) if not cell or is_number(cell)}
+    worded = [
+        column for column in names if column < len(first_row) and column not in {*numeric, *times, *frames, *bodies}
+    ]
+    joints = ([*find(None, keyed(headers.JOINT)), *ids] or worded[-1:]) if long else []
     joint = min(joints, key=numeric.__contains__, default=None)  # names say more than numbers
     ids = [column for column in ids if column != joint and not long]
     texts = {*bodies, *indexes, *ids, *({*times, *frames} - numeric), *([] if joint is None else [joint])}

@@ -31,6 +31,13 @@ def test_position_channels_below_the_root_are_turned_by_the_parent(read):
     assert_allclose(recording.positions[:, 1:], expected, atol=1e-9)
 
 
+def test_scale_channels_stretch_the_bones_below(read):
+    text = bvh(ARM, [[0, 0, 0, 90, 0, 0, 1, 3, 1]]).replace(
+        b"3 Zrotation Xrotation Yrotation", b"3 Zscale Xscale Yscale"
+    )
+    assert_allclose(read(".bvh", text).positions[0, 2], [-10, 15, 0], atol=1e-9)
+
+
 @pytest.mark.parametrize("order", [*map("".join, permutations("XYZ"))])
 def test_every_rotation_order_agrees_with_scipy(read, order):
     angles = np.random.default_rng(0).uniform(-180, 180, (4, 6)).round(3)

@@ -111,6 +111,10 @@ def test_a_row_for_each_joint_in_any_order_with_two_bodies(read):
         read(".csv", "\n".join(["frame,who,landmark_id,x,y,z,visibility", *lines]))
 
 
+def test_the_joints_of_a_long_table_may_have_any_heading(read):
+    assert read(".csv", formats.long_csv(POSES).replace(b"landmark", b"position")).joints == JOINTS
+
+
 def test_a_row_of_units_and_a_frame_with_nobody(read):
     header, *rows = plain_csv(POSES, frame=COUNT).decode().splitlines()
     recording = read(".csv", "\n".join([header, "," + ",".join(["cm"] * 18), rows[0], "1", *rows[2:]]))

@@ -100,6 +100,14 @@ def test_a_single_file_keeps_its_axes_and_borrows_from_a_run_only_if_it_has_its_
     assert dataset_for_file(raw / "other.csv", like=like, recorded_fps=25, units="cm").fps == 25
 
 
+def test_a_single_file_is_never_turned(raw):
+    made.write(raw, {"a.trc": trc(z_up(POSES)), "clips.toml": made.toml(up="y")})
+    for flag, up in [(None, "z"), ("y", "y")]:
+        dataset = dataset_for_file(raw / "a.trc", up=flag)
+        assert dataset.up == up
+        assert_allclose(dataset.read(RawFile.loose(raw / "a.trc"))[1]["positions"], z_up(POSES), atol=1e-3)
+
+
 SAMPLES = {
     "formats/azure_kinect.csv": ({}, 32, "-y"),
     "formats/cmu_01_01.bvh": ({"units": 56.444}, 31, "y"),

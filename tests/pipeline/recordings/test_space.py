@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from formats import STANDING, bvh_of, person, plain_csv, trc, z_up
+from formats import STANDING, bvh_of, c3d, person, plain_csv, trc, z_up
 from numpy.testing import assert_allclose
 
 from posecast.cache.manifest import Manifest
@@ -36,6 +36,8 @@ def test_contradicting_units_are_named_and_the_files_count_unless_impossible(con
 def test_image_landmarks_are_refused(prepare, convert, stated):
     in_picture = (POSES - (0, 0, 3000)) * (1, -1, 1) / 2000 + (0.4, 0.95, 0)
     assert "world landmarks" in prepare({"a.csv": plain_csv(in_picture)}, status=1, **stated | {"units": "m"})
+    with pytest.raises(PosecastError, match="world landmarks"):
+        convert({"a.csv": plain_csv(in_picture * 1080)}, fps=30)
     world = (POSES - POSES[:, :1]) * (1, -1, -1) / 1000
     assert convert({"a.csv": plain_csv(world)}, fps=30)[0].up == "-y"
 
@@ -57,6 +59,10 @@ def test_someone_who_may_lie_on_a_bed_is_refused_by_name_until_up_is_stated(conv
     with pytest.raises(PosecastError, match=r'c\.csv: its body lies along z.* up = "y"'):
         convert(UPRIGHT | {"c.csv": plain_csv(lying)}, **stated)
     assert_allclose(convert(UPRIGHT | {"c.csv": plain_csv(lying)}, **stated, up="y")[-1]["positions"], lying)
+
+
+def test_markers_stand_on_the_floor_whatever_the_file_says_of_the_screen(convert):
+    assert convert({"a.c3d": c3d(z_up(POSES), joints=list("abcdef"), Y_SCREEN=["+Y"])})[0].up == "z"
 
 
 def test_a_stated_axis_holds_under_a_steeply_tilted_camera(convert, stated):
