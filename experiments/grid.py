@@ -19,7 +19,7 @@ from posecast.pipeline.datasets import DATASETS
 from posecast.pipeline.preparation import SETTINGS
 from posecast.recipes.reading import recipe_settings, recipe_table
 from posecast.train.configure import MODEL_FLAGS, accepts, configure
-from posecast.train.models import DEFAULT_MODEL, GATED_MODEL, MODELS
+from posecast.train.models import DEFAULT_MODEL, GATED_MODEL
 from posecast.train.resuming import started_run
 from posecast.train.scoring.protocols import PROTOCOLS, horizons_ms
 from posecast.train.settings import Config
@@ -72,7 +72,7 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
         """Return all runs, checked. A `given` setting overrides the recipe's, and narrows the grid to its value."""
         self._check_shards(manifest)
         runs = self._expand(flatten_options(given))
-        shared = self._kept_defaults(runs)
+        shared = self._defaults(runs)
         configs = [configure(manifest, shared | settings) for _, settings in runs.values()]
         if any(config.settings.with_features for config in configs):  # so that all have the same windows
             configs = [configure(manifest, shared | {"with_features": True} | each) for _, each in runs.values()]
@@ -109,10 +109,11 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
             runs[name] = (variant, _nest_options(settings))
         return runs
 
-    def _kept_defaults(self, names: Mapping[str, object]) -> dict[str, Any]:
-        """Return the built-in model of a sweep that has begun, so that it does not go on with another default."""
+    def _defaults(self, names: Mapping[str, object]) -> dict[str, Any]:
+        """Return the defaults that keep runs comparable: random weights, and the model that the sweep began with."""
         started = next(filter(None, (started_run(self.out / name) for name in names)), None)
-        return {"model": started.settings.model} if started and started.settings.model in MODELS else {}
+        model = started.settings.model if started and not started.is_own_model else None  # a stored name is never run
+        return {"init": "none", "model": model}
 
     def _check_shards(self, manifest: Manifest) -> None:
         known = [item.name for kind in SETTINGS for item in fields(kind)]

@@ -8,7 +8,7 @@ from posecast.train.run import Run
 from posecast.train.scoring.scorer import Scorer
 from posecast.train.settings import TrainSettings
 
-from .variants import Variant
+from .variants import Variant, run_name
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def caveats(comparison: Comparison, weightless: Sequence[Run]) -> list[str]:
     found += [note for variant in variants for note in variant.runs[0].notes]
     if weightless:
         found.append(f"Left out for having no weights: {', '.join(str(run.folder) for run in weightless)}.")
-    if unfinished := [run.folder.name for variant in variants for run in variant.runs if not run.is_finished]:
+    if unfinished := [run_name(run) for variant in variants for run in variant.runs if not run.is_finished]:
         found.append(f"Not trained to the end of their settings: {', '.join(unfinished)}.")
     return found
 

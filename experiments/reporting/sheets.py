@@ -11,6 +11,7 @@ from posecast.train.scoring.radius import COVERAGE
 
 from .comparison import CONDITIONS, Comparison
 from .differences import Difference
+from .variants import run_name
 
 USUAL_MS = (80, 160, 320, 400, 560, 1000)
 TITLES = {None: "MPJPE (mm)", "root": "root trajectory (mm)", "pose": "root-relative pose (mm)"}
@@ -69,7 +70,7 @@ def runs(comparison: Comparison) -> Table:
     for variant in comparison.variants:
         for run, scores in zip(variant.runs, variant.scores, strict=True):
             progress, state = run.progress(), "finished" if run.is_finished else "unfinished"
-            about = [run.folder.absolute().name, _model(run), *(describe(run) for describe in CONDITIONS.values())]
+            about = [run_name(run), _model(run), *(describe(run) for describe in CONDITIONS.values())]
             rows.append([*about, state, progress.step, progress.seconds / 60, scores.summary["mpjpe"]])
     header = ["run", "model", *CONDITIONS, "state", "steps", "minutes", "MPJPE (mm)"]
     return Table(header, rows, text_columns=header.index("steps"))

@@ -1,6 +1,7 @@
 """A still strip of poses: the truth and several models' forecasts of one window."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -104,7 +105,10 @@ def draw_strip(
         (observed,), (forecast,), (truth,) = scorer.forecast(variant.forecaster, np.array([number]))
         tracks.append(np.concatenate([observed[-1:], forecast[frames]]))
     poses = np.stack([np.concatenate([observed[-1:], truth[frames]]), *tracks])  # (rows, columns, joints, 3)
-    points = _project(rotate(poses, windows.up or find_up(observed, windows.skeleton), "y"))
+    poses, skeleton = _with_pelvis(
+        rotate(poses, windows.up or find_up(observed, windows.skeleton), "y"), windows.skeleton
+    )
+    points = _project(poses)
 
     figure = PaperFigure(single_column, 1)
     width, (rows, columns) = figure.get_figwidth(), points.shape[:2]
@@ -125,13 +129,22 @@ def draw_strip(
         placed = scale * points + np.stack(np.broadcast_arrays(centres, floor), axis=-1)[:, None]
         axes.text(MARGIN_INCHES, height - row * row_height - MARGIN_INCHES, shorten(name, int(14 * width)), va="top")
         if row:
-            _draw_poses(axes, placed[0, 1:], windows.skeleton, SHADOW, 2.2, lighten=0)
-        _draw_poses(axes, placed[row, :1], windows.skeleton, TRUTH, 1)
-        _draw_poses(axes, placed[row, 1:], windows.skeleton, ink, 1)
+            _draw_poses(axes, placed[0, 1:], skeleton, SHADOW, 2.2, lighten=0)
+        _draw_poses(axes, placed[row, :1], skeleton, TRUTH, 1)
+        _draw_poses(axes, placed[row, 1:], skeleton, ink, 1)
     times = [0, *np.array(horizons_ms(future, windows.fps))[frames]]
     for centre, ms in zip(centres, times, strict=True):
         axes.text(centre, MARGIN_INCHES, f"{ms} ms", ha="center", va="bottom", size=7)
     return figure
+
+
+def _with_pelvis(poses: Array, skeleton: Skeleton) -> tuple[Array, Skeleton]:
+    """Join the legs to the trunk where the root is not kept because it stays at the origin, as in Human3.6M."""
+    if skeleton.root is not None:
+        return poses, skeleton
+    parents = [len(skeleton.joints) if parent < 0 else parent for parent in skeleton.parents]
+    joined = replace(skeleton, joints=[*skeleton.joints, "origin"], parents=[*parents, -1])
+    return np.concatenate([poses, np.zeros_like(poses[:, :, :1])], axis=2), joined
 
 
 def _project(poses: Array) -> Array:

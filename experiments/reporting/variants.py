@@ -115,9 +115,13 @@ def relabel(variants: Sequence[Variant], labels: Mapping[Any, str]) -> None:
         raise SettingsError(f"--label gives two models the name {twice[0]!r}")
 
 
+def run_name(run: Run) -> str:
+    return Path(run.reference).name.encode(errors="replace").decode()
+
+
 def _name(runs: Sequence[Run]) -> str:
     """Return the folders' name without the seed."""
-    names = [run.folder.absolute().name.encode(errors="replace").decode() for run in runs]
+    names = [run_name(run) for run in runs]
     pattern = r"[,_ -]?(seed[=_-]?|\bs|(?<=_)s)?{0}$|seed={0}[,_-]" if len(runs) > 1 else r"(,|^)seed={0}$|seed={0},"
     stems = {re.sub(pattern.format(run.settings.seed), "", name) for run, name in zip(runs, names, strict=True)}
     return (stems.pop() or runs[0].settings.model) if len(stems) == 1 else f"{names[0]} and {len(runs) - 1} more"

@@ -162,6 +162,19 @@ def test_an_own_model_is_swept_as_the_manual_says_and_reported_without_its_sourc
     assert list(errors) == ["model=my_model.Net,hidden=64", "model=joint-mixer"] and not result["warnings"]
 
 
+def test_the_pretrained_run_stands_among_the_runs(describe, cli, cache, tmp_path, undrawn):
+    describe()
+    asked = {"dataset": "clips", "cache": cache, "out": tmp_path / "runs", "steps": 1}
+    sweep(grid={"seed": [0]}, **asked)
+    assert Run.open(tmp_path / "runs/seed=0").settings.init is None  # though `train clips` would fine-tune
+    result = report(["pretrained", tmp_path / "runs"], tmp_path)
+    assert [row["model"] for row in result["errors"][:2]] == ["pretrained", "joint-mixer"]
+    observed = Run.open(tmp_path / "runs/seed=0").observed
+    alone = cli("evaluate", "clips", "--run", "pretrained", "--observed", observed, "--json")
+    assert result["errors"][0]["MPJPE (mm)"]["mean"] == pytest.approx(alone["mpjpe"])
+    assert "give --dataset" in cli("report", "pretrained", status=2)
+
+
 def test_a_strip_of_poses_by_hand(train, tmp_path):
     runs, clip = [Run.open(train("a")), "zero-velocity", "constant-velocity"], f"s3_{ACTIONS[0]}"
     figure = plot_window(
