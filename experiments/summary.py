@@ -39,6 +39,8 @@ def summarise_sweep(plan: Sweep, manifest: Manifest, points: Sequence[Point]) ->
     if blocks:
         blocks.append("In brackets: the published figure, where protocol and window are the same.")
     lines = [f"{len(runs)} of {len(points)} runs are scored.", *dict.fromkeys(_scope(run["scores"]) for run in runs)]
+    if runs and "model" not in plan.grid:
+        lines.append(f"The model is {runs[0]['scores']['model']}.")
     if rows:
         blocks.append(_seeds_table(rows).text())
         lines[0] = f"Mean ± standard deviation over seeds. {lines[0]}"

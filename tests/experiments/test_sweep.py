@@ -146,6 +146,7 @@ def test_scores_of_released_versions_stay(released, tmp_path, version, flags):
     sweep = released(version)
     stored = json.loads((tmp_path / "runs/seed=0/result.json").read_text())["scores"]["mpjpe"]
     assert sweep(*flags, "--json")["table"][0]["mpjpe"]["mean"] == stored
+    assert f"The model is {'traj-gcn' if version == '0.2.0' else 'joint-mixer'}." in sweep(*flags, "--table")
     assert "0 of 1 runs" in sweep(*flags, "--steps", "4", "--table")
 
 
