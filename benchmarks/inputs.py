@@ -56,7 +56,7 @@ class Inputs:
         return dict(islice(self.members(".avi").items(), VIDEOS))
 
     def backbone(self) -> dict[str, str]:
-        """Settings for EfficientNet-B3. Untrained weights take as long, and need no network."""
+        """Settings for EfficientNet-B3. Without its weights untrained ones stand in, which on a CPU stay in float32."""
         if weights.downloaded_backbone(weights.DEFAULT_BACKBONE):
             return {}
         path = self.work / "untrained.safetensors"

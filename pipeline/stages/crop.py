@@ -199,4 +199,4 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
 
 def _present(joints: Array) -> Array:
     """Trackers give a lost joint as NaN, or as zeros."""
-    return np.isfinite(joints).all(axis=1) & joints.any(axis=1)
+    return np.logical_and(np.isfinite(joints).all(axis=1), joints.any(axis=1))

@@ -1,32 +1,54 @@
-"""Running a converted network on CPU cores with OpenVINO."""
+"""Running a converted network on CPU cores.
+
+Each runtime is used where it is the faster: OpenVINO for the default backbone, and onnxruntime for the rest.
+"""
 
 import sys
 import threading
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from posecast.core.arrays import Array
+from posecast.core.errors import PosecastError
+from posecast.core.onnx import open_session
 
 MIN_CONTRAST = 10  # the standard deviation of an image's bytes
 
 
-class CpuNetwork:
-    """An ONNX network that takes `streams` images at a time from as many threads, on `threads` cores in all.
+class OnnxNetwork:
+    """A network that takes `streams` images at a time from as many threads, on `threads` cores in all."""
 
-    With `mixed_precision`, a processor that has bfloat16 uses it where its 8 bits of precision are enough: after the
-    network's first residual block, and for images that are not nearly flat.
+    def __init__(self, onnx: bytes, path: Path, threads: int, streams: int) -> None:
+        self._session = open_session(onnx, path, threads // streams)
+        _, height, width, _ = self._session.get_inputs()[0].shape
+        self.size = (width, height)
+        self.weights_sha256 = self._session.get_modelmeta().custom_metadata_map["weights_sha256"]
+
+    def __call__(self, images: Iterable[Array]) -> Array:
+        return self._session.run(None, {"images": np.stack([*images])})[0]
+
+
+class MixedPrecisionNetwork:
+    """The same in OpenVINO, for the one network whose accuracy in mixed precision is tested.
+
+    A processor that has bfloat16 uses it where its 8 bits of precision are enough: after the first residual block, and
+    for images that are not nearly flat.
     """
 
-    def __init__(self, onnx: bytes, threads: int, streams: int, mixed_precision: bool) -> None:
+    def __init__(self, onnx: bytes, path: Path, threads: int, streams: int) -> None:
         openvino = _import_openvino()
         core = openvino.Core()
-        model = core.read_model(onnx)
+        try:
+            model = core.read_model(onnx)
+        except RuntimeError as error:
+            raise PosecastError(f"{path} cannot be loaded ({error})") from error
         _, height, width, _ = model.input().shape
         self.size, self.weights_sha256 = (width, height), model.get_rt_info(["framework", "weights_sha256"]).astype(str)
-        self._is_mixed = mixed_precision and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self._is_mixed = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         parts = _split_after_first_block(openvino, model) if self._is_mixed else (model,)
         # Pinned threads would land on the same cores as those of other jobs on the node.
         config = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
@@ -67,6 +89,6 @@ def _import_openvino() -> Any:
     """Importing it sends a usage report, unless its optional package for that cannot be imported."""
     hidden: Any = None
     sys.modules.setdefault("openvino_telemetry", hidden)
-    import openvino
+    import openvino  # type: ignore[import-untyped, unused-ignore]
 
     return openvino

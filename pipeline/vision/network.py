@@ -1,6 +1,6 @@
 """Loading the backbone or the detector, and running it over many images.
 
-On a CPU it runs in OpenVINO, with one image on each core. The converted network is kept on disk, so later jobs need
+On a CPU it runs from ONNX, with one image on each core. The converted network is kept on disk, so later jobs need
 not import torch. On CUDA it runs in torch, in batches.
 """
 
@@ -22,7 +22,7 @@ from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
 from posecast.core.onnx import export_onnx
 
-from .cpu import CpuNetwork
+from .cpu import MixedPrecisionNetwork, OnnxNetwork
 from .weights import DEFAULT_ENCODER, converted_path, detector_file, detector_identity, encoder_identity
 
 log = logging.getLogger(__name__)
@@ -74,9 +74,9 @@ class Network:
         self._room = threading.Semaphore(2 * streams)  # batches in flight, from all callers together
         self._batch, self.resizes_up_to = 1, 0  # the side of the largest crop that the device resizes itself
         if (device := choose_device(machine.device)) == "cpu":
-            # Mixed precision is used only for the network whose accuracy with it is tested.
-            options = (machine.workers, streams, identity == DEFAULT_ENCODER)
-            self._run = _load_on_cpu(converted_path(identity), build, lambda onnx: CpuNetwork(onnx, *options))
+            runtime = MixedPrecisionNetwork if identity == DEFAULT_ENCODER else OnnxNetwork
+            path = converted_path(identity)
+            self._run = _load_on_cpu(path, build, lambda onnx: runtime(onnx, path, machine.workers, streams))
         else:
             from . import gpu
 
@@ -104,12 +104,12 @@ class Network:
             yield from running.popleft().result()
 
 
-def _load_on_cpu(path: Path, build: Callable[[], Any], load: Callable[[bytes], CpuNetwork]) -> Any:
+def _load_on_cpu(path: Path, build: Callable[[], Any], load: Callable[[bytes], Any]) -> Any:
     """Load the converted network at `path`. If it is absent or damaged, convert the module and store it there."""
     if path.exists():
         try:
             return load(path.read_bytes())
-        except RuntimeError:
+        except PosecastError:
             log.warning("%s cannot be loaded, so the network is converted again", path)
     import torch
 
@@ -118,7 +118,7 @@ def _load_on_cpu(path: Path, build: Callable[[], Any], load: Callable[[bytes], C
     example = torch.zeros(1, *module.size[::-1], 3, dtype=torch.uint8)
     try:
         network = load(onnx := export_onnx(module, {"images": example}, {"weights_sha256": module.weights_sha256}))
-    except (RuntimeError, TypeError, ValueError) as error:  # not every timm model exports, or loads once exported
+    except (PosecastError, RuntimeError, TypeError, ValueError) as error:  # not every timm model exports
         log.warning("this network stays on torch, which is slower (%s: %.200s)", type(error).__name__, error)
         return _TorchNetwork(module)
     try:

@@ -39,8 +39,12 @@ sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinf
 before = dict(os.environ)
 from posecast.core.devices import Machine
 from posecast.pipeline.vision.network import load_encoder
+from posecast.pipeline.vision.cpu import MixedPrecisionNetwork
 assert os.environ == before
 assert load_encoder({settings}, Machine(device="cpu")).size == (64, 64)
+assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+with open({str(path)!r}, "rb") as file:
+    assert MixedPrecisionNetwork(file.read(), "", 1, 1).size == (64, 64)
 assert "torch" not in sys.modules and not any(name.startswith("openvino_telemetry.") for name in sys.modules)
 """
     kept = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}

@@ -182,7 +182,7 @@ def test_a_phone_video_is_turned_upright(cli, raw, encoder, tmp_path):
     assert expected[:40].mean() > 200
 
 
-@pytest.mark.parametrize("route", ["openvino", "torch", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("route", ["onnxruntime", "torch", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_features_equal_the_plain_computation(cli, raw, cache, tiny_backbone, monkeypatch, tmp_path, route):
     import timm
     import torch
