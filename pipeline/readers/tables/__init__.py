@@ -13,7 +13,7 @@ from .vicon import read_vicon
 # Each layout, by a pattern that one of its first lines starts with.
 LAYOUTS = {
     "Format Version": read_motive,
-    'Frame"?[,;\t]"?Sub Frame': read_vicon,
+    r"Frame\W+Sub\W*Frame": read_vicon,
     "MARKER_NAMES": read_qualisys,
     "PathFileType": read_trc_table,
 }

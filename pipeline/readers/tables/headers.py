@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from posecast.pipeline.readers.recording import stated_unit
@@ -76,14 +75,16 @@ def seconds_per_tick(name: str) -> float | None:
 
 def fill_names(names: Sequence[str], width: int) -> list[str]:
     """Repeat each name over the empty cells that follow it, as far as `width`."""
-    padded: list[str] = [*names[:width], *[""] * (width - len(names))]
-    return list(accumulate(padded, lambda last, name: name or last))
+    filled = [""]
+    for column in range(width):
+        filled.append((names[column] if column < len(names) else "") or filled[-1])
+    return filled[1:]
 
 
 def marker_columns(names: Sequence[str], axes: Sequence[str], wanted: Sequence[bool] | None = None) -> Markers:
     """Find each X, Y, Z in a row of axes, and its name in a row above. `wanted` marks the columns to look at."""
     names = fill_names(names, len(axes))
-    starts = [n for n in range(len(axes)) if list(axes[n : n + 3]) == ["X", "Y", "Z"]]
+    starts = [n for n in range(len(axes)) if [axis.upper() for axis in axes[n : n + 3]] == ["X", "Y", "Z"]]
     starts = [n for n in starts if wanted is None or any(wanted[n : n + 1])]
     header = [f"{name} {axis}".strip() for name, axis in zip(names, axes, strict=True)]
     return Markers(header, [names[n] for n in starts], [n + axis for n in starts for axis in range(3)])

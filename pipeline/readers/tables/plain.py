@@ -82,10 +82,12 @@ def _find_header(table: Table, layout: Layout) -> tuple[int, str, list[str]] | N
 def _join_header_rows(table: Table, line: int, delimiter: str) -> list[str]:
     """Name the columns of a row of bare axes after the rows above it, as DeepLabCut and pandas write them."""
     axes = table.cells(line, delimiter)
-    names = headers.fill_names(table.cells(line - 1, delimiter), len(axes))
-    if (people := table.cells(line - 2, delimiter))[:1] == ["individuals"]:
+    above = [cells for n in range(line) if any(cells := table.cells(n, delimiter))]
+    people, joints = [[], [], *above][-2:]
+    names = headers.fill_names(joints, len(axes))
+    if people[:1] == ["individuals"]:
         names = [f"{person}:{name}" for person, name in zip(headers.fill_names(people, len(axes)), names, strict=True)]
-    if not line:  # the joints have no names, so they are numbered
+    if not above:  # the joints have no names, so they are numbered
         names = [f"joint_{count - 1}" for count in np.cumsum([axis.lower() == "x" for axis in axes])]
     start = [axis.lower() for axis in axes].index("x")
     leading = ["frame" if axis == "coords" else axis or name for name, axis in zip(names, axes[:start], strict=False)]
@@ -138,11 +140,13 @@ def _wanted_joints(table: Table, found: list[JointColumns], layout: Layout, line
 
 def _gather_joints(table: Table, rows: Recording, names: Words) -> Recording:
     """Turn a row for each joint into a row for each body at each moment."""
-    joints = list(names.cells)
+    spellings: dict[str, str] = {}
+    cells = [spellings.setdefault(headers.column_key(cell), cell) for cell in names.cells]
+    joints = list(spellings.values())
     if all(joint.isdecimal() and len(joint) < 9 for joint in joints):
         joints.sort(key=int)
     numbers = {joint: number for number, joint in enumerate(joints)}
-    joint = np.array([numbers[name] for name in names.cells], np.intp)[names.codes]
+    joint = np.array([numbers[name] for name in cells], np.intp)[names.codes]
     moment = rows.frames if rows.frames is not None else rows.times
     if moment is None:
         raise table.file.damaged("has a row for each joint, and no frame or time column to tell which belong together")

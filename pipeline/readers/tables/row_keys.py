@@ -12,7 +12,7 @@ from posecast.pipeline.readers.recording import Layout, Recording
 
 from . import headers
 from .headers import column_key
-from .table import Table, Words
+from .table import MISSING, Table, Words
 
 TIME_OF_DAY = re.compile(r"(?:(\d{1,4}):)?(\d\d?):(\d\d?(?:[.,]\d+)?)")
 
@@ -56,7 +56,7 @@ def find_keys(table: Table, names: Mapping[int, str], first_row: Sequence[str], 
     bodies = find(layout.body_column, keyed(headers.BODY))
     indexes = [0] if layout.frame_column is None and 0 in find(None, keyed(headers.INDEX)) and not long else []
     ids = find(None, keyed(re.compile("id"))) if layout.body_column is None else []
-    numeric = {column for column, cell in enumerate(first_row) if not cell or is_number(cell)}
+    numeric = {column for column, cell in enumerate(first_row) if cell.lower() in MISSING or is_number(cell)}
     worded = [
         column for column in names if column < len(first_row) and column not in {*numeric, *times, *frames, *bodies}
     ]

@@ -7,8 +7,8 @@ from posecast.pipeline.readers.recording import Layout, Recording, stated_rate, 
 from .headers import marker_columns
 from .table import Rows, Table
 
-TITLE = re.compile(rb'Trajectories[",;\t \r]*\n')
-NEXT_SECTION = re.compile(rb'\n"?(?!Frame\b)[A-Z]')
+TITLE = re.compile(rb'Trajectories[",;\t \r]*\n', re.IGNORECASE)
+NEXT_SECTION = re.compile(rb'\n"?(?!Frame\b|FRAME\b)[A-Z]')
 
 
 def read_vicon(table: Table, layout: Layout) -> Recording:
@@ -27,7 +27,7 @@ def read_vicon(table: Table, layout: Layout) -> Recording:
     return Recording(
         positions=values[:, 1:].reshape(len(values), len(joints), 3),
         joints=joints,
-        mm_per_unit=stated_unit(next(filter(None, units), "")),
+        mm_per_unit=next(filter(None, map(stated_unit, units)), None),
         usual_up="z",
         rate=stated_rate("".join(table.cells(0, delimiter)[:1])),
         frames=values[:, 0] - 1,

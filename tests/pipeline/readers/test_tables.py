@@ -161,6 +161,13 @@ def test_vicon_among_other_sections(read):
         read(".csv", devices + outputs)
 
 
+def test_tools_files_after_an_editor(read):
+    assert read(".csv", vicon_csv(POSES, 100).replace(b",", b", ")).rate == 100
+    assert read(".csv", vicon_csv(POSES, 100).upper()).rate == 100
+    assert read(".csv", formats.deeplabcut_csv(POSES).replace(b"\n", b"\n\n")).joints == JOINTS
+    assert read(".csv", formats.long_csv(POSES).replace(b"3,head", b"3,HEAD")).joints == JOINTS
+
+
 def test_motive_prefers_bones_to_markers_and_rigid_bodies(read):
     markers = {(kind, f"Ann:{name}"): POSES[:, 0] for kind in ("Bone Marker", "Marker") for name in ("LASI", "RASI")}
     things = {("Rigid Body", "Ball"): POSES[:, 1], **markers, **bones(GAPPED, ["Ann", *JOINTS[1:]])}
