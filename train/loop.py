@@ -75,7 +75,12 @@ class Trainer:
         if state.restore():
             log.info("resuming at step %d, in epoch %d", state.progress.step, state.progress.epoch + 1)
         elif settings.init:
-            load_initial_weights(state.network, run)
+            for network in {state.network, state.ema}:
+                load_initial_weights(network, run)
+            if not (scores := self._validate(state)):
+                return
+            log.info("before fine-tuning: validation loss %(val_loss).2f, error %(val_mpjpe).2f mm", scores)
+            state.keep_as_best(scores["val_loss"])  # so that it never ends worse than it started
         else:
             state.network.model.initialise(self.training.sample(MAX_INITIAL_WINDOWS))
         progress, augment = state.progress, Augmenter(self.training.with_images(run), settings.augmentations)

@@ -18,13 +18,15 @@ from .storage.tensors import read_tensors
 class Network(nn.Module):
     """Holds a new model for `run`, and rotates centred poses between the run's axes and those of its weights.
 
-    `for_training` builds it on the training window and images, and otherwise it is built as the run forecasts.
+    `for_training` builds it from the seed, for the training window and images. Otherwise it is as the run forecasts.
     """
 
     rotation: Tensor | None
 
     def __init__(self, run: Run, kind: type[Model] | None = None, for_training: bool = False) -> None:
         super().__init__()
+        if for_training:
+            torch.manual_seed(run.settings.seed)
         data = DataSpec(
             skeleton=run.skeleton,
             observed=run.observed,

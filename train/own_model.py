@@ -41,21 +41,21 @@ def check_own_model(run: Run, model: type[Model], training: Windows) -> dict[str
     try:
         with contextlib.redirect_stderr(io.StringIO()), torch.no_grad():  # torch prints the graph that failed
             graph = export_network(network.eval(), run, optimize=False)  # optimising would fold the weights away
-            _compare(graph, network, run, poses[:, : run.observed], image)
+            _compare(graph, Network(run, model, for_training=True).eval(), run, poses[:, : run.observed], image)
     except Exception as error:  # the exporter, onnxruntime and the user's code raise anything
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
         raise SettingsError(
             f"{model.name} cannot be exported to ONNX, which scoring and forecasting need: "
-            f"{(str(cause).strip() or repr(cause)).splitlines()[0]}. Its forward must use torch operations alone, for any batch "
-            "size (x.shape[0], not len(x)), with no branch on a tensor's values"
+            f"{(str(cause).strip() or repr(cause)).splitlines()[0]}. Its forward must use torch operations alone, "
+            "for any batch size, with no branch on a tensor's values"
         ) from error
     return {ARCHITECTURE: graph}
 
 
 def _compare(graph: bytes, network: Network, run: Run, observed: Tensor, image: Tensor | None) -> None:
-    """The graph must follow torch with other weights than it was exported with, since training will replace them."""
+    """The graph must follow another instance of the model, with other weights, as it will have to after training."""
     for weights in network.parameters():
         weights.add_(0.01 * torch.randn_like(weights))
     arrays = {name: tensor.contiguous().numpy() for name, tensor in network.state_dict().items()}
@@ -66,4 +66,4 @@ def _compare(graph: bytes, network: Network, run: Run, observed: Tensor, image: 
         found = torch.from_numpy(session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})[0])
         is_random = not expected.equal(module(**inputs))
         if found.shape != expected.shape or (not is_random and (found - expected).norm() > TOLERANCE * expected.norm()):
-            raise ValueError("the exported graph forecasts otherwise than the model")
+            raise ValueError("its graph forecasts otherwise, as it does if a random tensor is no registered buffer")

@@ -11,7 +11,7 @@ from posecast.core.errors import PosecastError, SettingsError
 from posecast.core.settings import flag
 
 from .models.lookup import model_class
-from .run import FORMAT, RUN_FILE, LengthChange, Run
+from .run import FORMAT, PRETRAINED, RUN_FILE, LengthChange, Run
 from .settings import Config, TrainSettings
 from .storage.migration import upgrade_files
 from .storage.tensors import PLAIN_FOLDER
@@ -22,6 +22,8 @@ LENGTH = {"epochs", "steps"}  # the only settings that may change
 def started_run(folder: str | os.PathLike[str]) -> Run | None:
     """Return the run in `folder`, or None if a new one may start there."""
     folder = Path(folder)
+    if folder == Path("pretrained") or folder.resolve() == PRETRAINED.resolve():
+        raise SettingsError("pretrained names the weights in the package: choose another --out, and --init pretrained")
     if (folder / RUN_FILE).exists():
         return Run.open(folder)
     patterns = ("best*.safetensors", "checkpoint.safetensors", "epoch-*.safetensors", "metrics.jsonl", PLAIN_FOLDER)

@@ -67,8 +67,7 @@ class Run:
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Run":
         """Open a run of any released format. The name "pretrained" stands for the weights in the package."""
-        is_named = os.fspath(folder) == "pretrained" and not Path(folder, RUN_FILE).exists()
-        path = Path(PRETRAINED if is_named else folder, RUN_FILE)
+        path = Path(PRETRAINED if os.fspath(folder) == "pretrained" else folder, RUN_FILE)
         try:
             stored = json.loads(path.read_bytes())
             check_format(stored["format"], FORMAT, path)
@@ -159,14 +158,18 @@ class Run:
         for step, epochs, steps in self.length_changes:
             length = f"--epochs {epochs} --steps {steps}" if steps else f"--epochs {epochs}"
             notes.append(f"{self} had the learning rates of {length} until step {step}, unlike a fresh run.")
+        if self.settings.fuse_images and self.chosen_at_step is None:
+            notes.append(f"{self} has no record of whether its image helps: its `posecast train` command makes one.")
+        if self.init_weights and self.has_weights and self.weights_id == self.init_weights:
+            notes.append(f"{self} keeps the weights that it started from, since fine-tuning has not improved on them.")
         return notes
 
     def radius(self, with_image: bool = True) -> Radius | None:
         """Return the radius, if one was fitted for the weights that forecast."""
         if not (self / RADIUS).exists():
             return None
-        fitted_for = read_metadata(self / RADIUS).get("weights")
-        if fitted_for != self.weights_id and (fitted_for or not migration.has_radius(self.folder, self.future)):
+        is_current = read_metadata(self / RADIUS).get("weights") == self.weights_id
+        if not (is_current or (self.format < FORMAT and migration.has_radius(self.folder, self.future))):
             return None
         kind = "image" if with_image and self.uses_images else "pose"
         arrays = read_tensors(self / RADIUS, f"radius.{kind}.")

@@ -78,8 +78,8 @@ def train(
         log.info("settings: %s", " ".join(f"{k}={v}" for k, v in run.config.flat.items() if v is not None))
         log.info("%d training and %d validation windows", len(training), len(validation))
         run = replace(run, missing=run.missing or (str(training.missing) if training.missing else None))
-        for note in run.notes:
-            log.warning("%s", note)
+        if training.missing:
+            log.warning("the preparation is incomplete: %s", training.missing)
         parameters, room = plan_memory(run, config.model_class, len(training), group)
         scorer = Scorer(manifest, validation, np.arange(len(validation)), group, precision, room // 4)
         trainer = Trainer(config.model_class, Batches(training, group.device, room * 3 // 4), scorer, stopper, files)
@@ -90,7 +90,9 @@ def train(
                 fit_fused(trainer, run)
             else:
                 trainer.fit(run)
-    return Run.open(out)
+    for note in (run := Run.open(out)).notes:
+        log.warning("%s", note)
+    return run
 
 
 def new_run(

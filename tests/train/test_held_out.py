@@ -10,6 +10,7 @@ from runs import SMALL, history, prepare_people, weights
 
 from posecast.cache import PosecastError
 from posecast.train import evaluate, train
+from posecast.train.run import PRETRAINED
 
 SEEN_IN_TEST = {"train": ["s1"], "val": ["s3"], "test": ["s2", "s4"]}
 
@@ -112,3 +113,15 @@ def test_another_up_axis_is_converted_for_scoring_and_fine_tuning(source, people
     assert run.up == "z"
     for each in (cache, people):
         assert evaluate(each, "clips", run)["at_ms"] == pytest.approx(expected["at_ms"], abs=0.01)
+
+
+def test_fine_tuning_never_ends_worse_in_validation_than_it_started(source, people, tmp_path):
+    run = train(people, "clips", tmp_path / "run", init=source, epochs=2, learning_rate=1.0, device="cpu")
+    assert run.weights_id == source.weights_id and "keeps the weights that it started from" in run.notes[0]
+
+
+def test_no_run_is_trained_under_the_name_of_the_shipped_weights(people, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for out in ("pretrained", PRETRAINED):
+        with pytest.raises(PosecastError, match="choose another --out"):
+            train(people, "clips", out)

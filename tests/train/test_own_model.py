@@ -116,14 +116,14 @@ def test_it_gets_the_default_models_window_and_recipe(people, tmp_path, monkeypa
     assert ours.options == {"hidden": 8}
 
 
-def test_it_may_have_a_loss_and_take_the_image(ntu, tmp_path):
+def test_it_may_have_a_loss_an_image_a_lazy_layer_and_a_seeded_constant(ntu, tmp_path):
     class Seeing(Still):
         def __init__(self, image_size, **window):
             super().__init__(**window)
-            self.read = torch.nn.Linear(image_size, 3)
+            self.read, self.unregistered = torch.nn.LazyLinear(3), 20 * torch.randn(image_size)
 
         def forward(self, observed, image):
-            return super().forward(observed) + self.read(image)[:, None, None]
+            return super().forward(observed) + self.read(image + self.unregistered)[:, None, None]
 
         def loss(self, forecast, truth):
             return 2 * (forecast - truth).norm(dim=-1).mean()

@@ -13,7 +13,7 @@ WRIST = made.JOINTS.index("left_wrist")
 
 @pytest.fixture(scope="module")
 def by_hand(prepare_ntu):
-    """The test split has 3 windows at 10 mm a frame, and 1 at 30. In the val split's one, a wrist also rises by 4 mm."""
+    """The test split has 3 windows at 10 mm a frame, and 1 at 30. In val's one, a wrist also rises by 4 mm."""
     rising = made.walk(42, 3)
     rising[:, WRIST, 1] += 0.004 * np.arange(42)
     clips = {made.TEST: made.walk(44, 10), made.TEST.replace("A001", "A002"): made.walk(42, 30), made.VAL: rising}

@@ -62,7 +62,8 @@ def test_a_gate_without_its_image_may_train_backwards(fit, ntu):
 def test_minutes_stops_with_a_usable_run(fit, ntu):
     run = fit(minutes=1e-9)
     assert run.progress().step == 1 and not run.is_finished
-    assert np.isfinite(evaluate(ntu, "ntu", run)["mpjpe"])
+    scores = evaluate(ntu, "ntu", run)
+    assert np.isfinite(scores["mpjpe"]) and "it stopped at step 1" in scores["notes"][0]
 
 
 def test_a_batch_too_large_is_refused_beforehand(ntu, tmp_path, monkeypatch):

@@ -45,6 +45,9 @@ class OwnModel(Model):
         with _explained(f"{self.module_class.__name__}({call}) fails"):
             self.net: Any = self.module_class(**keywords, **options)
         self._takes_image = bool(data.image_size)
+        if any(map(nn.parameter.is_lazy, self.parameters())):  # a lazy layer gets its weights in its first call
+            self.eval()(torch.zeros(2, data.observed, keywords["joints"], 3), torch.zeros(2, data.image_size))
+            self.train()
 
     @classmethod
     def build(cls, data: DataSpec, options: Values) -> Self:

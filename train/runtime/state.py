@@ -29,15 +29,13 @@ class TrainingState:
     """`network` is trained. `ema` is validated and kept; without --average it is the same network."""
 
     def __init__(self, run: Run, model: type[Model], group: ProcessGroup, windows: int, precision: str) -> None:
-        def build() -> Network:
-            torch.manual_seed(settings.seed)
-            network = Network(run, model, for_training=True).to(group.device)
-            self.how = network.model.accelerate(group.device, windows, precision)
-            return network
-
         self.run, self.group, self.progress, settings = run, group, Progress(), run.settings
-        self.network = build()
-        self.ema = build() if settings.average else self.network
+        networks = [
+            Network(run, model, for_training=True).to(group.device) for _ in range(2 if settings.average else 1)
+        ]
+        ways = [network.model.accelerate(group.device, windows, precision) for network in networks]
+        log.info("computing in %s", ways[0])
+        self.network, self.ema = networks[0], networks[-1]
         self._pairs = [[t for t in n.state_dict().values() if t.is_floating_point()] for n in (self.ema, self.network)]
         self._best: Arrays = {}
         self._loss_sum = torch.zeros((), device=group.device)  # summed there, since reading it would stall a GPU
@@ -47,7 +45,6 @@ class TrainingState:
         is_graphed = group.device.type == "cuda" and group.size == 1 and not run.is_own_model
         self.optimiser = self.network.model.optimiser(settings, capturable=is_graphed)
         self._graphed = GraphedStep(self._descend, self.optimiser, settings.batch_size) if is_graphed else None
-        log.info("computing in %s", self.how)
 
     def step(self, batch: Batch, learning_rate: float, weight: float = 1.0) -> None:
         """Take one optimiser step on the loss times `weight`. Nothing here waits for the device."""
@@ -84,11 +81,15 @@ class TrainingState:
         self.group.broadcast(self.ema.buffers())
         return self.ema.eval()
 
+    def keep_as_best(self, val_loss: float) -> None:
+        self.progress.best_loss = val_loss
+        self._best = {name: array.copy() for name, array in _arrays(self.ema.model.state_dict()).items()}
+
     def end_epoch(self, val_loss: float) -> None:
         self.progress.end_epoch(val_loss)
         self._loss_sum.zero_()
         if not self.progress.stalls:
-            self._best = {name: array.copy() for name, array in _arrays(self.ema.model.state_dict()).items()}
+            self.keep_as_best(val_loss)
         if (count := self.run.settings.keep_epochs) and self.group.is_main:
             self._write(f"epoch-{self.progress.epoch:05d}.safetensors", model=_arrays(self.ema.model.state_dict()))
             for old in sorted(self.run.folder.glob("epoch-*.safetensors"))[:-count]:

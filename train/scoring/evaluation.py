@@ -78,6 +78,8 @@ def evaluate(
     notes = [f"The preparation is incomplete: {windows.missing}"] if windows.missing else []
     if scorer.left_out:
         notes.append(f"Left out because the run has seen them: {len(scorer.left_out)} of the {windows.split} clips.")
+    if trained and not trained.is_finished and trained.reference != "pretrained":
+        notes.append(f"{trained} has not finished training: it stopped at step {trained.progress().step}.")
     return {
         "model": trained.settings.model if trained else model or "zero-velocity",
         "run": os.fspath(run) if run else None,

@@ -86,7 +86,7 @@ class Scorer:
         share = torch.tensor(
             [scoring.weights.get(j, 1) / (scoring.joints or len(joints)) for j in joints], device=device
         )
-        root = slice(0, 1) if windows.skeleton.root is None else [windows.skeleton.root_index]
+        root = 0 if windows.skeleton.root is None else windows.skeleton.root_index
         action_of = torch.from_numpy(actions).to(device)
         sizes = (len(actions),), (actions.max() + 1, 3, windows.window.future), (actions.max() + 1, len(joints))
         by_window, by_frame, by_joint = (torch.zeros(size, dtype=torch.float64, device=device) for size in sizes)
@@ -95,7 +95,7 @@ class Scorer:
             if stop():
                 break
             offsets = future - poses[:, now:]
-            missed, drift = offsets.norm(dim=-1), offsets[:, :, root]
+            missed, drift = offsets.norm(dim=-1), offsets[:, :, root, None]
             curves = torch.stack(
                 [missed @ share, drift[:, :, 0].norm(dim=-1), distances(offsets, drift) @ share], dim=1
             )

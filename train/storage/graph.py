@@ -11,7 +11,7 @@ from posecast.core.arrays import Arrays
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
 from posecast.core.hashing import checksum, fingerprint
-from posecast.train.run import Run
+from posecast.train.run import PRETRAINED, Run
 
 from .tensors import read_tensors
 
@@ -43,10 +43,11 @@ def onnx_graph(run: Run) -> tuple[bytes, Path]:
 
         log.info("converting %s for onnxruntime, once", run)
         content = export_run(run)
-    with suppress(PosecastError, OSError):  # a read-only run only costs converting again
-        for outdated in kept:
-            outdated.unlink()
-        write_atomically(path_for(content), content)
+    if run.folder != PRETRAINED:  # that one's graph depends on the skeleton, and the package is never written to
+        with suppress(PosecastError, OSError):  # a read-only run only costs converting again
+            for outdated in kept:
+                outdated.unlink()
+            write_atomically(path_for(content), content)
     return content, path_for(content)
 
 

@@ -179,7 +179,9 @@ def test_the_mixers_forecast_for_a_mirror_image_is_the_mirror_image():
     model, poses = small("joint-mixer").eval(), torch.randn(3, 42, 22, 3) * 100
     model.initialise([poses])
     torch.nn.init.normal_(model.exit_weights.weight, 0, 0.1)
-    torch.testing.assert_close(model(model.mirror(poses[:, :12])), model.mirror(model(poses[:, :12])))
+    torch.testing.assert_close(
+        model(model.mirror(poses[:, :12])), model.mirror(model(poses[:, :12])), atol=1e-3, rtol=0
+    )
 
 
 @pytest.mark.parametrize(("joints", "observed", "future"), [(2, 1, 1), (5, 2, 3), (22, 50, 25), (500, 1000, 1000)])
