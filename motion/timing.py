@@ -106,7 +106,9 @@ def plan_frames(times: Array, fps: float, start: float | None = None) -> FramePl
 
 
 def interpolation_weights(times: Array, at: Array) -> Array:
-    """Return the weights (len(at), len(times)) that interpolate samples at two or more rising `times` to `at`."""
+    """Return the weights (len(at), len(times)) that interpolate samples at rising `times` to `at`."""
+    if len(times) == 1:
+        return np.ones((len(at), 1), np.float32)
     after = np.searchsorted(times[1:-1], at) + 1
     share = (at - times[after - 1]) / (times[after] - times[after - 1])
     weights, rows = np.zeros((len(at), len(times)), np.float32), np.arange(len(at))

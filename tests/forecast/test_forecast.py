@@ -330,6 +330,7 @@ def test_predict_from_one_observed_frame_passes_over_a_bad_one(home, cli, tmp_pa
     write(tmp_path, {"a.skeleton": made.ntu_text(poses)})
     cli("predict", run, tmp_path / "a.skeleton", "--out", tmp_path)
     assert np.load(tmp_path / "a.forecast.npz")["frame"].tolist() == [0, 1, 3, 4]
+    assert Forecaster.load(run, fps=60).predict(POSES[:1]).shape == (4, 22, 3)
 
 
 def test_predict_pretrained_goes_on_without_a_lost_joint(cli, tmp_path, no_animation):
