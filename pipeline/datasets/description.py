@@ -67,7 +67,9 @@ def find_description(raw: Sequence[str], stored: Mapping[str, Any]) -> dict[str,
     if found := survey.findings():
         found = replace(found, basis=basis)
     elif stored or ((description.joints or description.skeleton) and description.fps):
-        found = replace(before.found, basis="")  # `parse` names each file that cannot be used
+        # The files have gone, or `parse` will name each one's fault.
+        is_same_body = (description.joints, description.skeleton) == (before.joints, before.skeleton)
+        found = replace(before.found, basis="") if is_same_body else Findings(up=before.found.up)
     elif clips:
         raise _explain_failure(list(usable or clips), stated, survey)
     else:

@@ -47,6 +47,11 @@ def test_what_was_found_outlasts_the_files(prepare, cli, raw, cache):
     assert len(Windows(cache, "clips")) == 19
 
 
+def test_joints_that_no_file_has_are_named_also_after_others_were_found(prepare):
+    prepare({"a.bvh": bvh_of(POSES)}, units="mm")
+    assert "lacks the joints tail" in prepare({}, status=1, units="mm", joints=["hips", "tail"])
+
+
 def test_one_take_in_two_formats_is_one_clip(prepare, cache):
     prepare({"a.c3d": c3d(POSES), "a.csv": b"force,plate\n1,2\n"})
     assert Windows(cache, "clips").clips == ["a"]
