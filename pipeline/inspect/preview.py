@@ -1,6 +1,6 @@
 """Pictures of what the stages chose: previews, contact sheets, and the crops themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import cv2
@@ -18,7 +18,7 @@ from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.datasets import Dataset, load_dataset
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile, SourceGoneError
 from posecast.pipeline.stages.crop import in_pixels
-from posecast.pipeline.vision.frames import scaled_square, square
+from posecast.pipeline.vision.frames import Orientation, scaled_square, square
 from posecast.pipeline.vision.images import resize
 from posecast.pipeline.vision.video import open_video
 
@@ -84,18 +84,23 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
     frame = anomaly.frame if frame is None else frame
     if not 0 <= frame < length:
         raise SettingsError(f"--frame {frame} is not among the {length} frames of {clip}, numbered from 0")
-    image, scale, absent = _frame_image(manifest, dataset, clip, frame, arrays["parse"])
+    image, scale, turn, absent = _frame_image(manifest, dataset, clip, frame, arrays["parse"])
 
-    height, width = image.shape[:2]
+    width, height = turn.size((image.shape[1], image.shape[0]))
     shrink = min(size[0] / width, size[1] / height)
-    view = resize(image, (round(width * shrink), round(height * shrink))).copy()
+    view = resize(np.ascontiguousarray(turn.apply(image)), (round(width * shrink), round(height * shrink))).copy()
+
+    def in_view(pixels: Array) -> Array:
+        points = pixels[..., :: -1 if turn.transposed else 1] * scale
+        return np.where([turn.flip_x, turn.flip_y], (width, height) - points, points) * shrink
+
     crop = arrays.get("crop", {})
     boxes = crop["box"][crop["frame"] == frame] if crop else np.empty((0, 4))
     people = crop["person"][crop["person_frame"] == frame] if "person" in crop else np.empty((0, 5))
     for colour, rectangles in ((PERSON, people[:, :4]), (BOX, boxes)):
-        for corners in np.rint(rectangles * scale * shrink).astype(int).tolist():
-            cv2.rectangle(view, corners[:2], corners[2:], colour, 2)
-    _draw_bodies(view, arrays, dataset, frame, scale * shrink, on_video=not absent)
+        for corners in np.rint(in_view(rectangles.reshape(-1, 2, 2))).astype(int).tolist():
+            cv2.rectangle(view, corners[0], corners[1], colour, 2)
+    _draw_bodies(view, arrays, dataset, frame, in_view, on_video=not absent)
 
     tile = np.full((size[1] + 2 * LINE_PX, size[0] + INPUT_PX + 20, 3), BACKGROUND, np.uint8)
     tile[2 * LINE_PX :, : view.shape[1]][: len(view)] = view
@@ -103,7 +108,7 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
     if len(boxes) and not absent:
         side = manifest.settings["input_px"]
         seen = cv2.resize(resize(square(image, *scaled_square(boxes[0], scale)), (side, side)), (INPUT_PX, INPUT_PX))
-        tile[corner[1] :, corner[0] :][:INPUT_PX, :INPUT_PX] = seen
+        tile[corner[1] :, corner[0] :][:INPUT_PX, :INPUT_PX] = turn.apply(seen)
     else:
         _write(tile, absent or "no crop at this frame", corner[0] + 10, corner[1] + INPUT_PX // 2)
     _write(tile, f"{clip}, frame {frame}: {anomaly.why}", 4, 2 * LINE_PX - 8)
@@ -112,29 +117,34 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
 
 def _frame_image(
     manifest: Manifest, dataset: Dataset, clip: str, frame: int, parsed: Arrays
-) -> tuple[Array, float, str]:
-    """Return the video's frame and its scale, or else a blank frame and the reason."""
+) -> tuple[Array, float, Orientation, str]:
+    """Return the video's frame, its scale and what turns it upright, or else a blank frame and the reason."""
     files, absent, rows = manifest.clips[clip]["files"], "no video", np.array([frame])
     if "video" in files:
         try:
             with open_video(RawFile(files["video"]), parsed, dataset) as video:
                 if video.covers(rows)[0]:
                     (decoded,) = video.frames(rows)
-                    return video.image(decoded), video.scale, ""
+                    return video.image(decoded), video.scale, video.to_upright, ""
             absent = "no video at this time"
         except DamagedInputError:
             absent = "unusable video"
         except SourceGoneError:
             absent = "the video has gone"
-    return np.full((*(dataset.frame_size or BLANK_SIZE)[::-1], 3), 64, np.uint8), 1.0, absent
+    return np.full((*(dataset.frame_size or BLANK_SIZE)[::-1], 3), 64, np.uint8), 1.0, Orientation(), absent
 
 
 def _draw_bodies(
-    view: Array, arrays: Mapping[str, Arrays], dataset: Dataset, frame: int, zoom: float, on_video: bool
+    view: Array,
+    arrays: Mapping[str, Arrays],
+    dataset: Dataset,
+    frame: int,
+    in_view: Callable[[Array], Array],
+    on_video: bool,
 ) -> None:
     parsed, skeleton = arrays["parse"], dataset.recorded
     rows = np.flatnonzero(parsed["frame"] == frame)
-    points, poses = in_pixels(parsed, dataset)[rows] * zoom, parsed["positions"][rows]
+    points, poses = in_view(in_pixels(parsed, dataset)[rows]), parsed["positions"][rows]
     if (np.isnan(points).all() or not (on_video or dataset.frame_size)) and np.isfinite(poses).any():
         up = dataset.up or find_up(parsed["positions"], skeleton, dataset.head, dataset.foot)
         points = _sketch(poses, skeleton, up, np.array(view.shape[1::-1]) * (0.4 if on_video else 1))
