@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from manual import blocks
 from runs import history, prepare_people
 
 from posecast.cache import PosecastError, Windows
@@ -163,3 +164,17 @@ def test_a_model_that_will_not_do_is_refused_before_training(people, tmp_path, g
     with pytest.raises(PosecastError, match=message):
         train(people, "clips", tmp_path / "run", **given)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_manuals_examples_run(ntu, tmp_path, monkeypatch, cli):
+    (model, script), (commands,) = blocks("own-model.md", "python"), blocks("own-model.md", "sh")
+    (tmp_path / "my_model.py").write_text(model)
+    shutil.copytree(ntu, tmp_path / "shards")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "my_model", raising=False)
+    training, scoring = (line.split()[1:] for line in commands.splitlines())
+    assert "hidden=64" in cli(*training, "--steps", "1") and "my_model.py:Net" in cli(*scoring)
+    exec(script, found := {})
+    del sys.modules["my_model"]
+    assert found["run"].options == {"hidden": 256} and found["scores"]["windows"] == 19
