@@ -15,7 +15,7 @@ from posecast.train.models.joint_mixer import JointMixer
 from posecast.train.models.model import DataSpec, distances
 from posecast.train.models.rig import FPS, FUTURE, OBSERVED, Rig
 from posecast.train.progress import Progress
-from posecast.train.settings import TrainSettings
+from posecast.train.settings import AUGMENTATIONS, TrainSettings
 
 from .bodies import FOLLOWERS, RandomSkeletons
 from .cmu import Motions
@@ -25,7 +25,14 @@ from .trackers import RandomTrackers
 log = logging.getLogger(__name__)
 
 SETTINGS = TrainSettings(
-    epochs=1, steps=10_000, batch_size=384, learning_rate=3e-3, weight_decay=0.1, schedule="cycle", average=0.05
+    epochs=1,
+    steps=10_000,
+    batch_size=384,
+    learning_rate=3e-3,
+    weight_decay=0.1,
+    schedule="cycle",
+    average=0.05,
+    augment="+".join(AUGMENTATIONS),  # the files of this folder do all of these in their own ways, and more
 )
 OPTIONS = JointMixer.Options(width=96, blocks=4, bottleneck=16, hidden=384, dropout=0.1, nearness=0.7, landmarks=True)
 JOINTS = [*LANDMARKS, *(f"follower_{number}" for number in range(FOLLOWERS))]
@@ -98,7 +105,7 @@ def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer
         for averaged, latest in zip(average.parameters(), model.parameters(), strict=True):
             averaged.lerp_(latest.detach(), 1 / (1 + settings.average * step))
         progress.step, progress.batch = step + 1, progress.batch + 1
-        progress.loss_sum += loss.item()
+        progress.epoch, progress.loss_sum = progress.step // settings.steps, progress.loss_sum + loss.item()
         if progress.step % LOG_EVERY == 0 or progress.step == settings.steps:
             log.info("step %d: training loss %.2f", progress.step, progress.loss_sum / progress.batch)
             yield average, progress

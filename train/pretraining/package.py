@@ -1,5 +1,6 @@
 """Writing trained weights as the run folder that ships, with its radius and its ONNX graph, in half precision."""
 
+import math
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
@@ -27,6 +28,8 @@ from .cmu import CREDIT, Motions, cmu_skeleton
 from .loop import OPTIONS, examples, forecast
 
 RADIUS_BATCHES, RADIUS_BATCH = 64, 256
+# Other people and trackers are less predictable than CMU's. Other datasets' validation splits chose this factor.
+RADIUS_WIDENING = 1.25
 
 
 class Rigged(nn.Module):
@@ -81,7 +84,7 @@ def _fit_radius(model: JointMixer, motions: Motions) -> Radius:
         observed, future, truth = (part[batch.scored.all(dim=1)].numpy() for part in parts)
         batches.append((observed, future, truth))
     slopes, levels = Radius.fit(batches)
-    return Radius(slopes, np.ascontiguousarray(levels[..., : len(LANDMARKS)]))
+    return Radius(slopes, levels[..., : len(LANDMARKS)] + math.log(RADIUS_WIDENING))
 
 
 def _export(model: JointMixer) -> bytes:
