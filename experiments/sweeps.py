@@ -82,7 +82,7 @@ def sweep(
         for point in left:
             _check_resumable(point)
         if not discard_weights:
-            _check_disk(manifest, left)
+            check_disk(manifest, left)
     failures = []
     for point in own:
         try:
@@ -154,7 +154,8 @@ def _train_and_score(point: Point, minutes: float | None, device: str, precision
     point.store.write(point.folder, point.config, describe_run(run, manifest, scores))
 
 
-def _check_disk(manifest: Manifest, points: Sequence[Point]) -> None:
+def check_disk(manifest: Manifest, points: Sequence[Point]) -> None:
+    """Refuse runs whose weights will not fit on the disk."""
     sizes = {}
     for variant, config in {point.variant: point.config for point in points}.items():
         copies = COPIES_ON_DISK + config.settings.keep_epochs + (1 if config.settings.average else 0)
