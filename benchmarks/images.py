@@ -2,10 +2,9 @@
 
 import io
 import json
-import multiprocessing
 import zipfile
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 
@@ -32,6 +31,8 @@ def cases(inputs: Inputs) -> Iterator[Case]:
         return
     prepare(inputs.cache, "ntu", [inputs.skeletons, inputs.work / "videos.zip"], name="videos", **inputs.backbone())
     write_corners(inputs)
+    if not inputs.alone:
+        convert_b3(inputs)
     for as_command in (False, True):
         sides = (partial(features, inputs, ours, as_command) for ours in (True, False))
         title = f"Videos to features, {'as a command' if as_command else 'from Python'}"
@@ -70,9 +71,6 @@ def write_corners(inputs: Inputs) -> None:
 
 def features(inputs: Inputs, ours: bool, as_command: bool):
     frames = sum(map(len, json.loads((inputs.work / "corners.json").read_text()).values()))
-    if not ours and not (inputs.work / "b3.onnx").exists():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:  # so that torch's memory is freed
-            pool.submit(convert_b3, inputs).result()
 
     def work() -> None:
         if not ours:

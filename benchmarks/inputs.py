@@ -26,11 +26,12 @@ class Inputs:
     work: Path
     samples: Path | None
     device: str
+    alone: bool = False  # whether the plain sides are left out
 
     @classmethod
-    def make(cls, work: Path, device: str) -> "Inputs":
+    def make(cls, work: Path, device: str, alone: bool = False) -> "Inputs":
         samples = os.environ.get("POSECAST_SAMPLES")
-        inputs = cls(work, Path(samples).resolve() if samples else None, device)
+        inputs = cls(work, Path(samples).resolve() if samples else None, device, alone)
         if not samples:
             write_downloads(inputs.downloads)
         prepare(inputs.cache, "ntu", [inputs.skeletons], images=False)

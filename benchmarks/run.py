@@ -27,7 +27,7 @@ SECTIONS = {"cpu": ("skeletons", "readers", "images", "training", "forecasts"), 
 def main(sections: tuple[str, ...], device: str, only: str, skip: str | None, alone: bool, rows_file: TextIO | None):
     rows = []
     with tempfile.TemporaryDirectory() as folder, quiet():
-        inputs = Inputs.make(Path(folder), device)
+        inputs = Inputs.make(Path(folder), device, alone)
         for case in (case for name in sections or SECTIONS[device] for case in import_module(name).cases(inputs)):
             if only not in case.title or (skip and skip in case.title):
                 continue

@@ -223,7 +223,7 @@ def test_a_signalled_trainer_saves_and_is_requeued(real_slurm, cli, raw, tmp_pat
     slurm("scancel", "--batch", "--signal=TERM", job)  # what --signal sends before the time limit
     drain()
     said = log.read_text()
-    assert "stopped at step" in said and "resuming at step" in said and "finished: 6 epochs" in said
+    assert "stopped at step" in said and "resuming at step" in said and "finished: epoch 6" in said
     assert ("each of 2 processes" in said) == bool(gpus)
     if not gpus:
         threads = torch.get_num_threads()
