@@ -58,7 +58,7 @@ device = options.combine(
     click.option(
         "--precision",
         type=click.Choice(PRECISIONS),
-        help="Of the GCNs' inner matrix products; auto is bfloat16 where the hardware has it.  [default: auto]",
+        help="Of the inner matrix products; auto is bfloat16 where the hardware has it.  [default: auto]",
     ),
 )
 scored_windows = options.combine(

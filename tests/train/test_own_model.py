@@ -13,8 +13,11 @@ from runs import history, prepare_people
 
 from posecast.cache import PosecastError, Windows
 from posecast.cache.manifest import Manifest
+from posecast.pipeline.datasets import kinect
 from posecast.train import evaluate, train
 from posecast.train.configure import configure
+from posecast.train.models.lookup import model_class
+from posecast.train.models.model import DataSpec
 
 SOURCE = """
 import pathlib
@@ -133,6 +136,16 @@ def test_it_may_have_a_loss_an_image_a_lazy_layer_and_a_seeded_constant(ntu, tmp
     scores, (row,) = evaluate(ntu, "ntu", run, split="val"), history(run)
     assert run.needs_images and scores["uses_images"]
     assert row["val_loss"] == pytest.approx(2 * row["val_mpjpe"]) == pytest.approx(2 * scores["mpjpe"], rel=1e-5)
+
+
+def test_it_computes_in_bfloat16_only_when_asked():
+    seen = []
+    probe = variant(forward=lambda m, x: seen.append((x @ torch.eye(3)).dtype) or x)
+    for precision in ("auto", "bfloat16"):
+        model = model_class(probe).build(DataSpec(skeleton=kinect.kept(), observed=2, future=2), {})
+        model.accelerate(torch.device("cpu"), 1, precision)
+        model(torch.zeros(1, 2, 22, 3))
+    assert seen == [torch.float32, torch.bfloat16]
 
 
 def variant(**members):

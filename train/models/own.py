@@ -89,6 +89,13 @@ class OwnModel(Model):
         image = inspect.signature(cls.module_class.forward).parameters.get("image")
         return image is not None and (image.default is REQUIRED or settings.with_features)
 
+    def accelerate(self, device: torch.device, windows: int, precision: str) -> str:
+        """bfloat16 resolves only 4 mm at 1 m, so an unknown network gets it only when it is asked for."""
+        if precision != "bfloat16":
+            return "float32"
+        self.net.forward = torch.autocast(device.type, torch.bfloat16)(self.net.forward)
+        return precision
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         return self.adamw_groups([weights for weights in self.parameters() if weights.ndim > 1])
 
@@ -100,7 +107,7 @@ class OwnModel(Model):
         if not isinstance(forecast, Tensor) or forecast.shape != expected:
             found = f"shape {tuple(forecast.shape)}" if isinstance(forecast, Tensor) else f"a {type(forecast).__name__}"
             raise SettingsError(f"{self.name} returns {found}; it must return (batch, future, joints, 3) = {expected}")
-        return forecast
+        return forecast.float()
 
     def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
         forecast, truth = self(poses[:, : self.observed], image), poses[:, self.observed :]
