@@ -2,9 +2,9 @@
 
 import logging
 import os
+import sys
 from pathlib import Path
 
-import psutil
 import torch
 from torch import Tensor
 
@@ -18,6 +18,7 @@ from .distributed import ProcessGroup
 log = logging.getLogger(__name__)
 
 GB = 1 << 30
+CGROUPS = Path("/sys/fs/cgroup")
 # Weights, their average, gradients and Adam's two moments; on a CPU also the best epoch's and the copies for saving.
 COPIES_OF_WEIGHTS = {"cuda": 5, "cpu": 14}
 COPIES_OF_POSES = 6  # while a batch is augmented
@@ -29,16 +30,22 @@ def free_bytes(group: ProcessGroup) -> int:
     if group.device.type == "cuda":
         torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(group.device)[0]
-    limits, groups = [int(os.environ.get("SLURM_MEM_PER_NODE", 0)) << 20], Path("/proc/self/cgroup")
-    for line in groups.read_text().splitlines() if groups.exists() else []:
+    if sys.platform != "linux":
+        import psutil  # on Linux it needs the `resource` module, and knows no job's limit
+
+        return int(psutil.virtual_memory().available) // group.size
+    limits = [int(os.environ.get("SLURM_MEM_PER_NODE", 0)) << 20]
+    for line in groups.read_text().splitlines() if (groups := Path("/proc/self/cgroup")).exists() else []:
         own = Path(line.split(":", 2)[2].lstrip("/"))
         for level in (own, *own.parents):
-            files = [
-                Path("/sys/fs/cgroup", f) for f in (f"{level}/memory.max", f"memory/{level}/memory.limit_in_bytes")
-            ]
+            files = [CGROUPS / level / "memory.max", CGROUPS / "memory" / level / "memory.limit_in_bytes"]
             limits += [int(text) for file in files if file.exists() and (text := file.read_text().strip()).isdigit()]
-    used = psutil.Process().memory_info().rss
-    return int(min([psutil.virtual_memory().available, *(limit - used for limit in limits if limit)])) // group.size
+    available, used = _kernel_bytes("/proc/meminfo", "MemAvailable:"), _kernel_bytes("/proc/self/status", "VmRSS:")
+    return min([available, *(limit - used for limit in limits if limit)]) // group.size
+
+
+def _kernel_bytes(file: str, key: str) -> int:
+    return int(Path(file).read_text().partition(key)[2].split()[0]) << 10
 
 
 def plan_memory(run: Run, model: type[Model], windows: int, group: ProcessGroup) -> tuple[int, int]:
