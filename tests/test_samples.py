@@ -15,7 +15,7 @@ from posecast.pipeline.datasets import kinect
 from posecast.pipeline.inspect.anomalies import most_anomalous
 from posecast.pipeline.preparation import prepare
 from posecast.pipeline.vision import boxes
-from posecast.train.scoring.scores import evaluate
+from posecast.train import evaluate
 
 HORIZONS = ("80", "160", "320", "400", "560", "1000")
 JACKET_CLIP = "S001C001P001R001A043"

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made import ACTOR, JOINTS, TRAIN, VAL, ntu_text, stored, walk, write
+from manual import blocks
 
 from posecast.cache import PosecastError, Skeleton, Windows, drop_reasons
 from posecast.cache.window_settings import WindowSettings
@@ -178,3 +179,9 @@ def test_a_window_is_centred_on_its_last_observed_root(cli, raw, cache):
     assert windows[-1]["frame"] == 19
     assert len(list(windows)) == 9
     assert len(Windows(cache, "ntu", observed=5, future=5)) == 41
+
+
+def test_the_python_example_of_the_datasets_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, {f"downloads/{TRAIN}.skeleton": ntu_text(walk())}))
+    exec(blocks("datasets.md", "python")[0])
+    assert len(Windows("shards", "ntu")) == 9
