@@ -54,7 +54,7 @@ H36M_RECIPE = RECIPE | {
     "dropout": 0.2,
     "nearness": 1.4,
 }
-FINE_TUNING_RECIPE = RECIPE | {"epochs": 8, "learning_rate": 1e-3, "weight_decay": 0.05}
+FINE_TUNING_RECIPE = RECIPE | {"epochs": 5, "learning_rate": 1.5e-3, "weight_decay": 0.05}
 
 
 class JointMixer(Model):
