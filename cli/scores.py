@@ -13,7 +13,8 @@ def scope(result: dict[str, Any]) -> str:
     features = " with features" if result["with_features"] else ""
     return (
         f"{result['dataset']} {result['split']}, protocol {result['protocol']}: {result['windows']:,} windows of "
-        f"{result['observed']} + {result['future']} frames{features}, {result['joints']} joints, in mm, mean over {over}"
+        f"{result['observed']} + {result['future']} frames{features}, "
+        f"{result['joints']} joints, in mm, mean over {over}"
     )
 
 
