@@ -145,11 +145,15 @@ def train(dataset: str, out: Path, recipe: str | None, **flags: Any) -> None:
 def sweep(recipe: str, dataset: str | None, out: Path | None, discard_weights: bool, **flags: Any) -> None:
     """Submit a grid, each run on one GPU. The task that ends last leaves the whole table in OUT/table.txt."""
     from posecast.experiments.grid import read_sweep
+    from posecast.experiments.sweeps import check_disk
 
     plan = read_sweep(recipe, dataset, out)
     job = Submission(plan.dataset, flags, plan.preparation if flags["raw"] else {})
     given = options.given(flags)
     points = {str(point.folder.resolve()): point for point in plan.points(job.manifest, _run_settings(given))}
+    left = {folder: point for folder, point in points.items() if not point.is_done()}
+    if left and not discard_weights:  # a task looks only at its own share, while the others fill the disk too
+        check_disk(job.manifest, list(left.values()))
     words = [recipe if recipe in built_in_recipes() else str(Path(recipe).absolute()), *where(job.manifest)]
     words += as_flags({"dataset": plan.dataset, "out": plan.out} | given)
     runs = Workload(
@@ -157,7 +161,7 @@ def sweep(recipe: str, dataset: str | None, out: Path | None, discard_weights: b
         resources=one_device(job.site["train"]),
         commands=[["sweep", *words, *(["--discard-weights"] if discard_weights else [])]],
         items=list(points),
-        missing=frozenset(folder for folder, point in points.items() if not point.is_done()),
+        missing=frozenset(left),
         keys=[fingerprint(list(points))],
     )
     job.send(job.manifest.window_stages(any(point.with_features for point in points.values())), runs)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import made
 import pytest
@@ -117,3 +118,11 @@ def test_submit_names_the_downloads_that_are_not_there(cli, submit, raw):
 )
 def test_a_gpu_job_asks_for_its_share_of_the_cores(submit, site, cores):
     assert re.findall(r"SBATCH --cpus-per-task=(\d+)", submit(site)[-1]["script"]) == cores
+
+
+def test_a_sweep_that_would_fill_the_disk_is_not_submitted(cli, submit, raw, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=10**6))
+    Path("grid.toml").write_text('[sweep]\ndataset = "ntu"\n[grid]\nseed = [0, 1]')
+    assert "--discard-weights" in cli("submit", "sweep", "grid.toml", "--raw", raw, status=1)
+    assert not Path("sent").read_text()
+    assert "sweep: submitted 2" in cli("submit", "sweep", "grid.toml", "--discard-weights")

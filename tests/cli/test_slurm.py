@@ -217,14 +217,15 @@ def test_a_signalled_trainer_saves_and_is_requeued(real_slurm, cli, raw, tmp_pat
     cli("prepare", "ntu", "--raw", write(raw, made.ntu_files(frames=400)), "--max-reach-mm", "0")
     site = write(tmp_path, {"site.toml": f"gpus = {gpus}\ncpus = {gpus or 1}".encode()}) / "site.toml"
     flags = [*SMALL, "--epochs", "6", "--device", "cpu"]
-    job = cli("submit", "train", "ntu", "--out", tmp_path / "run", *flags, "--site", site, "--json")["jobs"][0]["job"]
+    (submitted,) = cli("submit", "train", "ntu", "--out", tmp_path / "run", *flags, "--site", site, "--json")["jobs"]
+    job = submitted["job"]
     log = cache / f"ntu/default/slurm/train-{job}_1.log"
     wait_until(lambda: log.exists() and "epoch 1:" in log.read_text())
     slurm("scancel", "--batch", "--signal=TERM", job)  # what --signal sends before the time limit
     drain()
     said = log.read_text()
     assert "stopped at step" in said and "resuming at step" in said and "finished: epoch 6" in said
-    assert ("each of 2 processes" in said) == bool(gpus)
+    assert ("--nproc-per-node=2" in submitted["script"]) == bool(gpus) and said.count("finished:") == 1
     if not gpus:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
