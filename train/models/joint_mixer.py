@@ -136,7 +136,9 @@ class JointMixer(Model):
     def initialise(self, batches: Iterable[Tensor]) -> None:
         """Find the mean pose, the mirror's axis, and the whitening of the past steps, which are nearly alike."""
         identity = torch.eye(len(self.whitening), dtype=torch.float64, device=self.whitening.device)
-        products, last_poses = torch.zeros_like(identity), []  # summed in float32, smooth data would lose their rank
+        products = torch.zeros_like(identity)  # summed in float32, smooth data would lose their rank
+        # Only sums outlive a batch: small tensors kept between its large ones would fragment the heap.
+        pose_sum, count, votes = torch.zeros_like(self.mean_pose, dtype=torch.float64), 0, np.zeros(3)
         for batch in batches:
             observed = batch[::8, : self.observed]
             if self.options.landmarks:
@@ -144,14 +146,16 @@ class JointMixer(Model):
                 past = (self.rig.landmarks @ past.flatten(2)).unflatten(2, (-1, 3))
             else:
                 past = observed.index_select(1, self.frames).transpose(1, 2)
-            last_poses.append(past[:, :, -1].clone())
+            pose_sum += past[:, :, -1].sum(dim=0)
+            count += len(past)
+            if self.mirror:
+                votes[across_axis(past[:, :, -1].cpu().numpy(), self.skeleton, self.up) or 0] += len(past)
             steps = past.diff(dim=2).flip(2).mT.flatten(0, 2).double()  # the latest first
             steps /= steps.norm(dim=1, keepdim=True) + 10  # or a few tracking faults would decide
             products += steps.T @ steps
-        poses = torch.cat(last_poses)
-        self.mean_pose.copy_(poses.mean(dim=0))
+        self.mean_pose.copy_(pose_sum / count)
         if self.mirror:
-            self.mirror.set_axis(across_axis(poses.cpu().numpy(), self.skeleton, self.up) or 0)
+            self.mirror.set_axis(int(votes.argmax()))
         if len(identity):
             covariance = products / products[0, 0].clamp(min=1e-9) + 1e-3 * identity
             self.whitening.copy_(torch.linalg.cholesky(covariance).inverse().flip(0, 1))
