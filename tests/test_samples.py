@@ -193,21 +193,21 @@ def test_h36m_means(h36m, cache):
 def test_the_authors_simlpe_weights_give_their_errors(samples, h36m, cache):
     import torch
 
+    from posecast.train.models.model import DataSpec
     from posecast.train.models.simlpe import SiMLPe
+    from posecast.train.runtime.distributed import ProcessGroup
     from posecast.train.scoring.protocols import choose_windows
-    from posecast.train.scoring.scores import Scorer, summarise
-    from posecast.train.settings import TrainSettings
+    from posecast.train.scoring.scorer import Scorer
 
     names = {"motion_fc_in": "entry", "motion_fc_out": "exit", "motion_transformer.transformer": "blocks"}
     names |= {"fc0.fc": "mix", "norm0.alpha": "norm.weight", "norm0.beta": "norm.bias"}
     theirs = torch.load(samples / "weights/simlpe_h36m_40000.pth", map_location="cpu", weights_only=True)
     windows = Windows(cache, "h36m", "test", observed=50, future=25)
-    model = SiMLPe(TrainSettings(observed=50, future=25), windows.skeleton).eval()
+    model = SiMLPe(DataSpec(skeleton=windows.skeleton, observed=50, future=25), SiMLPe.Options()).eval()
     model.load_state_dict({re.sub("|".join(names), lambda m: names[m[0]], k): v.squeeze() for k, v in theirs.items()})
     numbers = choose_windows(windows, "p256")
-    scorer = Scorer(Manifest.open(cache, "h36m"), windows, numbers, torch.device("cpu"))
-    errors = scorer.measure(model, scorer.batches(None)).errors
-    scores = summarise(errors, windows.index["action"][numbers], windows)
+    scorer = Scorer(Manifest.open(cache, "h36m"), windows, numbers, ProcessGroup(torch.device("cpu")))
+    scores = scorer.measure(lambda poses, image: model(poses[:, :50])).summary
     print([round(scores["at_ms"][ms], 2) for ms in HORIZONS])
     assert [scores["at_ms"][ms] for ms in HORIZONS] == pytest.approx(
         [9.68, 21.59, 45.44, 55.95, 74.03, 106.32], abs=0.05
@@ -219,6 +219,7 @@ def test_live_forecasts_from_the_raw_clips_equal_those_from_their_shards(cli, sa
     import torch
 
     from posecast.forecast import Forecaster
+    from posecast.train.network import load_network
     from posecast.train.run import Run
 
     skeletons = zipfile.ZipFile(samples / "ntu/nturgbd_skeletons_s001_to_s017.zip")
@@ -231,7 +232,7 @@ def test_live_forecasts_from_the_raw_clips_equal_those_from_their_shards(cli, sa
     shape = ["--width", "32", "--blocks", "2", "--iaa", "p1", "--iaa-layers", "1", "--keep", "last"]
     cli("train", "ntu", *where, "--out", folder, *shape, "--epochs", "10", "--learning-rate", "0.003")
     model, live, windows = (
-        Run.open(folder).load_model(),
+        load_network(Run.open(folder)).predict,
         Forecaster.load(folder),
         Windows(tmp_path, "ntu", with_features=True),
     )

@@ -1,13 +1,12 @@
 """The datasets that posecast reads: one file and one line in `DATASETS` each."""
 
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from posecast.core.errors import SettingsError
 
-from . import clips, h36m, ntu, pku
 from .dataset import Dataset
-from .description import find_description
 
 __all__ = ["DATASETS", "Dataset", "describe", "load_dataset"]
 
@@ -18,11 +17,16 @@ class DatasetKind(NamedTuple):
     describe: Callable[[Sequence[str], Mapping[str, Any]], dict[str, Any]] | None = None
 
 
+def _lazy(module: str, function: str = "dataset") -> Callable[..., Any]:
+    """Import a module of this folder only when its function is called, so that commands start quickly."""
+    return lambda *arguments: getattr(import_module(f".{module}", __name__), function)(*arguments)
+
+
 DATASETS = {
-    "ntu": DatasetKind(ntu.dataset),
-    "pku": DatasetKind(pku.dataset),
-    "h36m": DatasetKind(h36m.dataset),
-    "clips": DatasetKind(clips.dataset, find_description),
+    "ntu": DatasetKind(_lazy("ntu")),
+    "pku": DatasetKind(_lazy("pku")),
+    "h36m": DatasetKind(_lazy("h36m")),
+    "clips": DatasetKind(_lazy("clips"), _lazy("description", "find_description")),
 }
 
 

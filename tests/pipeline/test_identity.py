@@ -13,6 +13,7 @@ from made import TRAIN, TRAIN_2, VAL, csv_text, stored, walk, write, written
 
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
+from posecast.pipeline.datasets import ntu
 
 SPLITS = ("train", "val", "test")
 
@@ -201,18 +202,16 @@ def test_unchanged_files_are_not_opened_and_copied_ones_not_redone(cli, raw, cac
 
 
 def test_a_new_version_of_a_parser_redoes_the_clips_whose_files_exist(cli, raw, cache, monkeypatch):
-    from posecast.pipeline import datasets
-
     other = TRAIN.replace("A001", "A002")  # in the same shard
     cli("prepare", "ntu", "--raw", write(raw, made.ntu_files([TRAIN, other, VAL])), "--no-images")
     away = [(raw / f"{clip}.skeleton").rename(raw.parent / f"{clip}.skeleton") for clip in (other, VAL)]
 
     def fixed(file):
-        frames, arrays = datasets.ntu.read(file)
+        frames, arrays = ntu.read(file)
         return frames, arrays | {"positions": arrays["positions"] * [2, 1, 1]}
 
-    kind = datasets.DatasetKind(lambda: replace(datasets.ntu.dataset(), read=fixed, version=2))
-    monkeypatch.setitem(datasets.DATASETS, "ntu", kind)
+    newer = replace(ntu.dataset(), read=fixed, version=2)
+    monkeypatch.setattr(ntu, "dataset", lambda: newer)
     cli("prepare", "ntu")
     assert [speed for _, speed in speeds(cache, "ntu").values()] == [20, 11, 12]
     assert "up to date" in cli("prepare", "ntu")
