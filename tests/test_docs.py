@@ -1,9 +1,21 @@
 """The examples in the docs run."""
 
+import json
+import re
 import shlex
+import sys
+from types import ModuleType
+from posecast.cache import Windows
+from posecast.pipeline import prepare
+from posecast.pipeline.datasets import DATASETS, DatasetKind
+from posecast.pipeline.readers import READERS
+from posecast.pipeline.stages.table import STAGES, StageKind
+from posecast.train import evaluate, train
+from posecast.train.models import MODELS
 import shutil
 import subprocess
 
+import formats
 import made
 import numpy as np
 import pytest
@@ -46,13 +58,13 @@ def test_the_site_file_and_the_commands_for_clusters(cli, tmp_path, monkeypatch,
 
 
 SHORTER = {"train": "--steps 1", "sweep": "--steps 1 --part 1/99"}
-# A page's other examples are run by the tests above, and by those of forecasts and of torchrun.
-WALKED = ["../README.md", "datasets.md", "training.md", "reports.md", "papers.md"]
+WALKED = ["../README.md", "datasets.md", "training.md", "reports.md", "papers.md", "images.md", "pretrained.md"]
+RUN_ELSEWHERE = ["shards", "own-data", "clusters", "forecasting", "skeletons", "formats", "own-model", "tutorial"]
 
 
 def test_every_page_with_examples_is_run():
     with_examples = {page.name for page in DOCS.glob("*.md") if blocks(page.name, "(?:sh|python)")}
-    assert with_examples <= {*WALKED, "shards.md", "own-data.md", "clusters.md", "forecasting.md"}
+    assert with_examples <= {*WALKED, "architecture.md", *(f"{page}.md" for page in RUN_ELSEWHERE)}
 
 
 @pytest.mark.parametrize("page", WALKED)
@@ -70,7 +82,8 @@ def test_the_commands_on_a_page_run_in_their_order(page, cli, cache, tmp_path, m
     made.write_zip(tmp_path / "h3.6m.zip", made.h36m_files())
     made.write(tmp_path, {"grid.toml": blocks("reports.md", "toml")[0].encode()})
     monkeypatch.chdir(tmp_path)
-    if page in WALKED[2:4]:
+    made.write(tmp_path, {"jump.bvh": formats.bvh_of(formats.person(np.arange(50) / 30) / 10)})
+    if page in ("training.md", "reports.md", "images.md", "pretrained.md"):
         cli("prepare", "ntu", "--raw", "downloads")
         shutil.copytree(cache, "demo/shards")
     lines = [shlex.split(line.partition("&&")[0], comments=True) for line in "".join(blocks(page, "sh")).splitlines()]
@@ -78,6 +91,49 @@ def test_the_commands_on_a_page_run_in_their_order(page, cli, cache, tmp_path, m
     for program, *words in lines:
         if program == "make":
             subprocess.run(["make", "--dry-run", *words], cwd=DOCS.parent, check=True, capture_output=True)
-        elif program != "pip":
+        elif program != "pip" and words[0] != "fetch":  # that needs the network, and has tests of its own
             assert program == "posecast"
             cli(*words, *SHORTER.get(words[0], "").split())
+
+
+def test_the_readmes_forecast():
+    names = {"poses": made.walk(20)}
+    exec(blocks("../README.md", "python")[0], names)
+    assert names["future"].shape == (30, 25, 3)
+    np.testing.assert_allclose(names["future"][2], made.walk(23)[-1], atol=0.03)
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+    broken = []
+    for page in [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")]:
+        for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            if not target.exists() or (target.suffix == ".md" and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
+
+
+def test_a_stage_a_reader_a_dataset_and_a_model_are_one_file_and_one_line_each(tmp_path, monkeypatch):
+    speed, reader, lab, _ = modules = [ModuleType(name) for name in ("speed", "reader", "lab", "linear")]
+    for module, code in zip(modules, blocks("architecture.md", "python"), strict=True):
+        monkeypatch.setitem(sys.modules, f"posecast.train.models.{module.__name__}", module)
+        exec(code, vars(module))
+    monkeypatch.setitem(STAGES, "speed", StageKind(speed.stage, "Measure each joint's speed."))
+    monkeypatch.setitem(READERS, ".json", reader.read_json)
+    monkeypatch.setitem(DATASETS, "lab", DatasetKind(lab.dataset))
+    monkeypatch.setitem(MODELS, "linear", "linear.Linear")
+
+    made.write(tmp_path / "lab", {f"{split}_01.npy": formats.npy(made.walk()) for split in ("train", "val", "test")})
+    prepare(tmp_path, "lab", [tmp_path / "lab"])
+    np.testing.assert_allclose(made.stored(tmp_path, "lab")["speed", "val_01", "speed"], 300, rtol=1e-3)
+    run = train(tmp_path, "lab", tmp_path / "run", model="linear", options={"bias": True}, epochs=1)
+    assert (run.parameters, evaluate(tmp_path, "lab", run)["windows"]) == (13 * 30, 9)
+
+    stored = {"poses": made.walk().tolist(), "joints": list(made.JOINTS), "fps": 30}
+    prepare(tmp_path, "clips", [made.write(tmp_path / "own", {"walk.json": json.dumps(stored).encode()})])
+    assert len(Windows(tmp_path, "clips")) == 9

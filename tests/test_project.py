@@ -7,7 +7,9 @@ import tomllib
 from importlib import metadata
 from pathlib import Path
 
+import grimp
 import made
+from graphlib import TopologicalSorter
 import pytest
 
 from posecast.cli import main
@@ -17,7 +19,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
 def test_every_source_folder_is_packaged():
-    listed = PROJECT["tool"]["setuptools"]["packages"]
+    listed = PROJECT["tool"]["setuptools"]["packages"][1:]
     tops = [path for path in ROOT.iterdir() if (path / "__init__.py").exists()]
     folders = {file.parent.relative_to(ROOT) for top in tops for file in top.rglob("*.py")}
     assert sorted(listed) == sorted(".".join(["posecast", *folder.parts]) for folder in folders)
@@ -26,15 +28,21 @@ def test_every_source_folder_is_packaged():
 def test_every_recipe_table_and_template_is_packaged():
     setuptools = PROJECT["tool"]["setuptools"]
     folders = {name: ROOT.joinpath(*name.split(".")[1:]) for name in setuptools["packages"]}
-    patterns = [(folders[name], pattern) for name, own in setuptools["package-data"].items() for pattern in own]
+    del folders["posecast"]
+    patterns = [
+        (folder, pattern)
+        for name, own in setuptools["package-data"].items()
+        for folder in (folders.values() if name == "*" else [folders[name]])
+        for pattern in own
+    ]
     files = {file for folder in folders.values() for file in folder.rglob("[!.]*") if file.is_file()}
     data = {file for file in files if file.suffix != ".py" and file.parent.name != "__pycache__"}
     assert data == {file for folder, pattern in patterns for file in folder.glob(pattern)}
 
 
-def test_every_dependency_has_a_lower_bound():
+def test_every_dependency_has_a_lower_and_an_upper_bound():
     lists = [PROJECT["project"]["dependencies"], *PROJECT["project"]["optional-dependencies"].values()]
-    assert [line for lines in lists for line in lines if not re.match(r"[\w-]+>=\d", line)] == []
+    assert [line for lines in lists for line in lines if not re.match(r"[\w-]+>=[\d.]+,<\d", line)] == []
 
 
 def test_there_is_one_opencv():
@@ -71,3 +79,22 @@ def test_the_demo_finds_the_chair(cli, tmp_path):
     assert gated["mpjpe"] < 0.7 * plain["mpjpe"] < 0.7 * plain["zero_velocity"]["mpjpe"]
     assert cli("status", "ntu", "--cache", tmp_path / "shards", "--json")["windows_dropped"]["missing joint"] == 6
     assert len(cli("explain", "ntu", "S001C001P001R001A008", "--cache", tmp_path / "shards", "--json")["bodies"]) == 2
+
+
+def test_help_groups_the_commands_by_task_and_cuts_none_off(cli):
+    said = cli("--help")
+    assert said.index("Prepare data:") < said.index("  prepare ") < said.index("Train and compare models:")
+    assert "..." not in said.partition("\n")[2]
+
+
+@pytest.mark.parametrize(
+    "words", ["evaluate ntu --run a --run b", "sweep controls --seed 0 --seed=1", "submit train ntu --model a --model b"]
+)
+def test_two_values_of_a_flag_that_takes_one_are_refused(cli, words):
+    assert "takes one value" in cli(*words.split(), status=2)
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    graph = grimp.build_graph(*PROJECT["tool"]["importlinter"]["root_packages"], exclude_type_checking_imports=True, cache_dir=None)
+    TopologicalSorter({module: graph.find_modules_directly_imported_by(module) for module in graph.modules}).prepare()
+    assert "posecast.train.trainer" in graph.modules
