@@ -23,7 +23,6 @@ from posecast.pipeline import preparation
 from posecast.pipeline.datasets import load_dataset
 from posecast.pipeline.stages.table import STAGES
 from posecast.recipes.reading import built_in_recipes, recipe_settings
-from posecast.train.run import is_finished
 
 from . import train as training
 from .sweep import sweep_options
@@ -124,6 +123,7 @@ def train(dataset: str, out: Path, recipe: str | None, **flags: Any) -> None:
     """Submit one run, on the GPUs and nodes that the site file gives it. With --raw, a recipe's [prepare] applies."""
     from posecast.train.configure import configure, recipe_keywords
     from posecast.train.resuming import started_run
+    from posecast.train.run import is_finished
 
     job = Submission(dataset, flags, recipe_settings(recipe if flags["raw"] else None, "prepare", dataset))
     given = options.given(flags)

@@ -10,8 +10,6 @@ from posecast.cache.manifest import Finished, Manifest
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
 from posecast.core.hashing import fingerprint
-from posecast.experiments.results import is_scored
-from posecast.train.run import is_finished
 
 from . import client
 from .script import CLEAN_END, LOG, job_name
@@ -101,4 +99,7 @@ class Ledger:
         if job.stages:
             pending = {shard for stage in job.stages for shard in self.manifest.pending(stage, done)}
             return (item for item in items if item in pending)
+        from posecast.experiments.results import is_scored
+        from posecast.train.run import is_finished
+
         return (item for item in items if not (is_scored if job.kind == "sweep" else is_finished)(Path(item)))

@@ -15,6 +15,7 @@ from posecast.core.arrays import Array, Arrays
 from posecast.core.devices import Machine
 from posecast.core.errors import InputError, SettingsError
 from posecast.core.settings import Settings, setting
+from posecast.motion.missing import missing_joints
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import SourceGoneError
 from posecast.pipeline.vision.boxes import ORIGINS, SKELETON, UNDETECTED, centres, extents, follow_person, squares
@@ -99,12 +100,12 @@ class CropPolicy:
         from posecast.pipeline.vision.frames import ONLY_FRAME
         from posecast.pipeline.vision.people import find_people
 
-        parsed = {"positions": pose[None, _present(pose)]}
+        parsed = {"positions": pose[None, ~missing_joints(pose[None])[0]]}
         if pixels is not None:
             pixels = np.asarray(pixels, np.float32)
-            if pixels.ndim != 2 or pixels.shape[1] != 2 or not _present(pixels).any():
+            if pixels.shape[1:] != (2,) or not (seen := np.isfinite(pixels).all(1) & pixels.any(1)).any():
                 raise InputError(f"pixels must be the joints' (u, v) in the image, as (joints, 2), not {pixels.shape}")
-            parsed["pixels"] = pixels[None, _present(pixels)] / still.scale
+            parsed["pixels"] = pixels[None, seen] / still.scale  # trackers give a lost joint as NaN or (0, 0)
         joints = self._joints(parsed)
         middle = centres(skeleton := extents(joints))
         # A projection that misses the image shows that the poses are not in the camera's coordinates.
@@ -195,8 +196,3 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
         needs_gpu=crop.may_detect,
         threaded=crop.may_detect,
     )
-
-
-def _present(joints: Array) -> Array:
-    """Trackers give a lost joint as NaN, or as zeros."""
-    return np.logical_and(np.isfinite(joints).all(axis=1), joints.any(axis=1))
