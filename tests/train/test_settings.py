@@ -37,7 +37,7 @@ def choose(ntu):
         ("--iaa p1 --no-with-features", "cannot have --no-with-features"),
         ("--iaa p1 --augment reverse", "image of a future frame"),
         ("--decay 0.5", "--decay needs --schedule decay"),
-        ("--option hidden=3", "joint-mixer has no option 'hidden'"),
+        ("--option heads=3", "joint-mixer has no option 'heads'"),
         ("--option mirror=3", "mirror"),
         ("--option width=2", "--width must be at least 4"),
         ("--option width=8 --width 16", "width is given twice"),
