@@ -36,10 +36,19 @@ def uneven(poses: np.ndarray, random: np.random.Generator) -> Pushes:
     return frames, frames, poses[frames]
 
 
+def late(poses: np.ndarray, random: np.random.Generator) -> Pushes:
+    """Keep every second pose, each taken up to 5 ms off its frame at 30 fps, by a parabola through its neighbours."""
+    frames = np.arange(2, len(poses) - 1, 2)
+    off = random.uniform(-0.15, 0.15, (len(frames), 1, 1))
+    before, now, after = poses[frames - 1], poses[frames], poses[frames + 1]
+    return frames, frames + off[:, 0, 0], now + off * (after - before) / 2 + off**2 * (after - 2 * now + before) / 2
+
+
 FAULTS = {
     "clean": every(1),
     "half the rate": every(2),
     "half the rate, stamps off by up to 5 ms": every(2, 0.15),
+    "half the rate, samples off by up to 5 ms": late,
     "steps of 1 to 3 frames": uneven,
     "2% of all joints lost": every(1, lost=0.02),
 }

@@ -5,11 +5,13 @@ from bisect import bisect_right
 import numpy as np
 
 from posecast.core.arrays import Array
-from posecast.motion.timing import JITTER_S, interpolation_weights
+from posecast.motion.timing import JITTER_S, cubic_weights, interpolation_weights
 
 from .poses import Body
 
 MAX_BRIDGE_S = 0.3  # the longest loss of a joint that is bridged
+MAX_STAMP_ERROR_S = 0.02  # by which stamps may stray from an even clock that the motion itself shows
+SMOOTH = 0.4  # the roughness below which a cubic follows the motion, and not the tracker's noise
 
 
 class History:
@@ -58,9 +60,10 @@ class History:
         if self.times[0] > wanted[0] + 1e-6:
             return None
         first = max(bisect_right(self.times, wanted[0]) - 2, 0)
-        poses = np.array(self.poses[first:])
-        weights = interpolation_weights(np.array(self.times[first:]), wanted)
-        return (weights @ poses.reshape(len(poses), -1)).reshape(count, -1, 3)
+        poses = np.array(self.poses[first:]).reshape(len(self.poses) - first, -1)
+        return (_weights(np.array(self.times[first:]) - self.times[-1], poses, self._offsets) @ poses).reshape(
+            count, -1, 3
+        )
 
     def _bridge(self, time: float, pose: Array, lost: Array) -> None:
         was_lost = np.zeros_like(lost) if self.lost is None else self.lost
@@ -104,3 +107,26 @@ class History:
         """Return the row of `values` of the joint's nearest tracked ancestor, or else the mean of all tracked ones."""
         ancestor = self.body.nearest_ancestor(joint, tracked)
         return values[ancestor] if ancestor >= 0 else values[tracked].mean(axis=0)
+
+
+def _weights(times: Array, poses: Array, at: Array) -> Array:
+    """Return the weights that interpolate flattened `poses` at `times`, which end at 0, to `at`.
+
+    Uneven stamps may be true, or tell only when even samples arrived. The motion is smoother on the true clock.
+    """
+    if len(times) < 4:
+        return interpolation_weights(times, at)
+    moves, ticks = np.diff(poses, axis=0), np.arange(1 - len(times), 1)
+    middle = ticks - ticks.mean()
+    even = ticks * (middle @ times / (middle @ middle))
+    roughness = _roughness(moves, times)
+    if np.abs(even - times).max() < MAX_STAMP_ERROR_S and (on_even := _roughness(moves, even)) < roughness:
+        times, roughness = even, on_even
+    return (cubic_weights if roughness < SMOOTH else interpolation_weights)(times, at)
+
+
+def _roughness(moves: Array, times: Array) -> float:
+    """Return the squared change in velocity over the squared velocity: 0 for steady motion, and 3 for white noise."""
+    velocities = moves / np.diff(times)[:, None]
+    changes = np.diff(velocities, axis=0)
+    return float(np.vdot(changes, changes) / (np.vdot(velocities, velocities) + 1e-9))

@@ -116,6 +116,20 @@ def interpolation_weights(times: Array, at: Array) -> Array:
     return weights
 
 
+def cubic_weights(times: Array, at: Array) -> Array:
+    """Return weights as `interpolation_weights` does, for a cubic Hermite spline through three or more samples."""
+    samples, steps = np.eye(len(times)), np.diff(times)[:, None]
+    inner = (samples[2:] - samples[:-2]) / (steps[1:] + steps[:-1])
+    ends = 2 * (samples[[1, -1]] - samples[[0, -2]]) / steps[[0, -1]] - inner[[0, -1]]  # they end in parabolas
+    slopes = np.concatenate([ends[:1], inner, ends[1:]])
+    before = np.searchsorted(times[1:-1], at)
+    share = (at - times[before])[:, None] / steps[before]
+    rest = 1 - share
+    weights = samples[before] * rest**2 * (1 + 2 * share) + samples[before + 1] * share**2 * (1 + 2 * rest)
+    bend = steps[before] * share * rest * (rest * slopes[before] - share * slopes[before + 1])
+    return (weights + bend).astype(np.float32)
+
+
 def _steady_clock(times: Array, usual: float, fps: float) -> Array:
     """Take jitter and drift out of `times` if they tick at `fps`, or at a whole multiple or fraction of it."""
     period = 1 / (fps * round(1 / (usual * fps))) if usual * fps < 1 else round(usual * fps) / fps

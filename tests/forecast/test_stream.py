@@ -90,6 +90,16 @@ def test_time_stamps_may_come_at_any_and_an_uneven_rate(network, rate):
     np.testing.assert_allclose(future, ahead(times[-1]), atol=0.1)
 
 
+@pytest.mark.parametrize("stamps_are_true", [True, False])
+def test_slow_poses_follow_a_curve_whether_the_samples_or_only_their_stamps_are_uneven(network, stamps_are_true):
+    stamps = np.arange(15) / 15 + np.random.default_rng(0).uniform(-0.005, 0.005, 15)
+    times, stream = stamps if stamps_are_true else np.arange(15) / 15, Forecaster.pretrained().stream()
+    for time, stamp in zip(times, stamps, strict=True):
+        stream.push(at(time + time**2 / 4), time=stamp)
+    seen = times[-1] + np.arange(-1, 1) / 30
+    np.testing.assert_allclose(network.seen[0, -2:], at(seen + seen**2 / 4), atol=0.15 if stamps_are_true else 0.6)
+
+
 @pytest.mark.parametrize(("fps", "observed"), [(15, 7), (25, 11), (29.97, 12), (100, 38)])
 def test_the_callers_rate_and_units(fps, observed):
     model, rate = Forecaster.pretrained(fps=fps, units="m"), round(fps)
