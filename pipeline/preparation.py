@@ -27,7 +27,7 @@ from .runner import run_stage
 from .scan import scan
 from .splits import assign_splits, describe_splits
 from .stages.stage import Stage
-from .stages.table import IMAGE_STAGES, STAGES
+from .stages.table import IMAGE_STAGES, STAGES, build_stages
 from .vision.weights import pin_weights
 
 log = logging.getLogger(__name__)
@@ -43,10 +43,11 @@ class PrepareSettings(Settings):
     )
 
 
-SETTINGS: tuple[type[Settings], ...] = (
-    PrepareSettings,
-    *dict.fromkeys(settings for kind in STAGES.values() for settings in kind.settings),
-)
+def _settings_classes() -> tuple[type[Settings], ...]:
+    return PrepareSettings, *dict.fromkeys(settings for kind in STAGES.values() for settings in kind.settings)
+
+
+SETTINGS = _settings_classes()
 
 
 class Prepared(NamedTuple):
@@ -159,7 +160,7 @@ def _as_stored(
     dataset = load_dataset(dataset_name, manifest.description)
     if settle(dataset.defaults, manifest.settings, {}) != manifest.settings:
         return None
-    return manifest, {key: STAGES[key].build(dataset, manifest.settings, machine) for key in dataset.stages}
+    return manifest, build_stages(dataset, manifest.settings, machine)
 
 
 def plan(
@@ -192,7 +193,7 @@ def plan(
     is_redescribed = stored and stored.description != description
     changed = apply_description(manifest, stored, dataset) if stored and is_redescribed else {}
     manifest.settings = settle(dataset.defaults, manifest.settings, settings)
-    stages = {key: STAGES[key].build(dataset, manifest.settings, machine) for key in dataset.stages}
+    stages = build_stages(dataset, manifest.settings, machine)
     wanted_stages(manifest, stages, only)
     if manifest.settings["splits"] not in ("default", *dataset.split_schemes):
         raise SettingsError(f"{dataset_name} has no --splits {manifest.settings['splits']}")
@@ -225,7 +226,7 @@ def settle(defaults: Mapping[str, Any], stored: Mapping[str, Any], given: Mappin
         "detector_pick"
     )
     merged = {"allow_ghosts": was_paper, **defaults, **stored, **given}
-    values = {key: value for kind in SETTINGS for key, value in asdict(kind.pick(merged)).items()}
+    values = {key: value for kind in _settings_classes() for key, value in asdict(kind.pick(merged)).items()}
     if unknown := sorted(given.keys() - values.keys()):
         raise SettingsError(f"unknown setting {unknown[0]!r}; there are: {', '.join(values)}")
     values |= pin_weights(values, stored)

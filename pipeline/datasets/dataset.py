@@ -66,6 +66,7 @@ class Dataset:
 
     # Use
     stages: tuple[str, ...] = ("parse", "select", "filter", "joints", "crop", "features")
+    skipped_stages: tuple[str, ...] = ()  # those that do not apply to it
     defaults: Mapping[str, Any] = field(default_factory=dict)  # settings
     scoring: Scoring = field(default_factory=Scoring)
     traits: Traits = field(default_factory=Traits)

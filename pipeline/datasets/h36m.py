@@ -106,6 +106,7 @@ def dataset() -> Dataset:
         up="y",
         actions=ACTIONS,
         stages=("parse", "joints"),
+        skipped_stages=("select", "filter", "crop", "features"),
         scoring=SCORING,
         defaults={"observed": 10, "future": 25},
         traits=Traits(published_recipes=True),

@@ -37,7 +37,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
 
     return Stage(
         work=work,
-        reads=tuple(stage for stage in ("parse", "select") if stage in dataset.stages),
+        reads=tuple(stage for stage in ("parse", "select") if stage not in dataset.skipped_stages),
         only=("positions", "action", "row"),
         settings=asdict(dataset.kept),
         about={"joints": dataset.kept.joints, "actions": dataset.actions},

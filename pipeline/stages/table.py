@@ -43,3 +43,13 @@ STAGES = {
     ),
 }
 IMAGE_STAGES = tuple(name for name, kind in STAGES.items() if kind.uses_images)
+
+
+def build_stages(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> dict[str, Stage]:
+    """Return the stages that apply to a dataset: all but those that it skips, and those that read a skipped one."""
+    stages: dict[str, Stage] = {}
+    for name in (name for name in STAGES if name not in dataset.skipped_stages):
+        stage = STAGES[name].build(dataset, settings, machine)
+        if stages.keys() >= set(stage.reads):
+            stages[name] = stage
+    return stages

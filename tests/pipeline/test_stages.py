@@ -1,17 +1,24 @@
 """The skeleton stages on cases that can be worked out by hand."""
 
+from dataclasses import asdict, dataclass
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made import ACTOR, JOINTS, TRAIN, VAL, ntu_text, stored, walk, write
+from made import ACTOR, JOINTS, TRAIN, VAL, ntu_text, rows_text, stored, walk, write
 from manual import blocks
 
 from posecast.cache import PosecastError, Skeleton, Windows, drop_reasons
+from posecast.cache.shard import read_shard
 from posecast.cache.window_settings import WindowSettings
+from posecast.core.settings import Settings, setting
+from posecast.pipeline import prepare
 from posecast.pipeline.datasets import kinect, ntu
 from posecast.pipeline.stages.filter import FilterSettings, check_frames
 from posecast.pipeline.stages.select import select_body
+from posecast.pipeline.stages.stage import Stage
+from posecast.pipeline.stages.table import STAGES, StageKind
 from posecast.pipeline.synthetic.files import skeleton_text
 from posecast.pipeline.synthetic.people import ghost
 
@@ -185,3 +192,23 @@ def test_the_python_example_of_the_datasets_page(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path, {f"downloads/{TRAIN}.skeleton": ntu_text(walk())}))
     exec(blocks("datasets.md", "python")[0])
     assert len(Windows("shards", "ntu")) == 9
+
+
+def test_a_new_stage_is_one_line_in_the_table(cli, raw, cache, monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class SpeedSettings(Settings):
+        scale: float = setting(1.0, "What speeds are multiplied by.")
+
+    def stage(dataset, settings, machine):
+        def work(clip):
+            return {"speed": np.diff(clip.earlier["joints"]["positions"][:, 0, 0]) * settings["scale"]}
+
+        return Stage(work=work, reads=("joints", "filter"), settings=asdict(SpeedSettings.pick(settings)))
+
+    monkeypatch.setitem(STAGES, "speed", StageKind(stage, "Measure speeds.", (SpeedSettings,)))
+    write(raw, {f"{TRAIN}.skeleton": ntu_text(walk()), "S1/walking_1.txt": rows_text(np.zeros((80, 99)), ",")})
+    manifest = prepare(cache, "ntu", raw, images=False, scale=2).manifest
+    speeds = read_shard(manifest.path("speed", "S001P001")).records[TRAIN].arrays["speed"]
+    np.testing.assert_allclose(speeds, 20, atol=1e-3)
+    assert cli("status", "ntu", "--json")["stages"]["speed"]["done"] == 1
+    assert list(prepare(cache, "h36m", raw).manifest.stages) == ["parse", "joints"]  # it has no filter to read
