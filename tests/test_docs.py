@@ -3,8 +3,17 @@
 import json
 import re
 import shlex
+import shutil
+import subprocess
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
+
+import formats
+import made
+import numpy as np
+import pytest
+from manual import DOCS, blocks
+
 from posecast.cache import Windows
 from posecast.pipeline import prepare
 from posecast.pipeline.datasets import DATASETS, DatasetKind
@@ -12,14 +21,6 @@ from posecast.pipeline.readers import READERS
 from posecast.pipeline.stages.table import STAGES, StageKind
 from posecast.train import evaluate, train
 from posecast.train.models import MODELS
-import shutil
-import subprocess
-
-import formats
-import made
-import numpy as np
-import pytest
-from manual import DOCS, blocks
 
 
 def test_reading_shards(cli, raw, tmp_path, monkeypatch, capsys):
@@ -46,6 +47,7 @@ def test_from_own_files_to_a_trained_model(cli, tmp_path, monkeypatch):
 
 def test_the_site_file_and_the_commands_for_clusters(cli, tmp_path, monkeypatch, encoder):
     monkeypatch.setenv("PATH", str(tmp_path))  # no Slurm
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=1 << 40))  # for the whole sweep
     monkeypatch.chdir(made.write(tmp_path, {"slurm.toml": blocks("clusters.md", "toml")[0].encode()}))
     made.write(tmp_path / "downloads", made.ntu_files(videos=True))
     submitting, in_parts, _ = blocks("clusters.md", "sh")

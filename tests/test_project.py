@@ -4,12 +4,12 @@ import re
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from importlib import metadata
 from pathlib import Path
 
 import grimp
 import made
-from graphlib import TopologicalSorter
 import pytest
 
 from posecast.cli import main
@@ -88,13 +88,14 @@ def test_help_groups_the_commands_by_task_and_cuts_none_off(cli):
 
 
 @pytest.mark.parametrize(
-    "words", ["evaluate ntu --run a --run b", "sweep controls --seed 0 --seed=1", "submit train ntu --model a --model b"]
+    "words",
+    ["evaluate ntu --run a --run b", "sweep controls --seed 0 --seed=1", "submit train ntu --model a --model b"],
 )
 def test_two_values_of_a_flag_that_takes_one_are_refused(cli, words):
     assert "takes one value" in cli(*words.split(), status=2)
 
 
 def test_no_modules_import_each_other_in_a_cycle():
-    graph = grimp.build_graph(*PROJECT["tool"]["importlinter"]["root_packages"], exclude_type_checking_imports=True, cache_dir=None)
+    graph = grimp.build_graph("posecast", exclude_type_checking_imports=True, cache_dir=None)
     TopologicalSorter({module: graph.find_modules_directly_imported_by(module) for module in graph.modules}).prepare()
     assert "posecast.train.trainer" in graph.modules

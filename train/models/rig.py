@@ -29,6 +29,8 @@ SEGMENTS_MM = {
     for side in SIDES
     for upper, lower, length in [*_LIMBS, ("shoulder", "hip", 480)]
 } | {("pelvis", "head"): 650, ("left_shoulder", "right_shoulder"): 350}
+TORSO = ("shoulder", "hip")
+HEADING_PARTS = (*TORSO, "wrist", "ankle")  # its heading is told from the left and right one of any of these
 
 Matrix = TypeVar("Matrix")
 
@@ -48,7 +50,7 @@ def make_rig(skeleton: Skeleton, fps: float, up: str | None, observed: int, futu
     found = find_landmarks(skeleton)
     if not has_enough_landmarks(skeleton):
         raise PosecastError(
-            "the pretrained weights need a human skeleton with both shoulders or both legs, and among "
+            "the pretrained weights need a human skeleton with both shoulders, both legs, or pelvis, head and hands. Among "
             f"{', '.join(skeleton.joints)} they recognise only: {', '.join(found.values()) or 'none'}. "
             "Give the joints their usual names, such as left_shoulder and right_knee"
         )
@@ -76,8 +78,9 @@ def make_rig(skeleton: Skeleton, fps: float, up: str | None, observed: int, futu
 def has_enough_landmarks(skeleton: Skeleton) -> bool:
     """Return whether the body's size and heading can be told from the joints that are recognised."""
     found = find_landmarks(skeleton).keys()
-    has_heading = any({f"left_{part}", f"right_{part}"} <= found for part in ("shoulder", "hip"))
-    return has_heading and any(set(pair) <= found for pair in SEGMENTS_MM)
+    has_heading = any({f"left_{part}", f"right_{part}"} <= found for part in HEADING_PARTS)
+    has_centre = any(name.endswith((*TORSO, "pelvis", "head")) for name in found)
+    return has_heading and has_centre and any(set(pair) <= found for pair in SEGMENTS_MM)
 
 
 def window_at(fps: float) -> tuple[int, int]:

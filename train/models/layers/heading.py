@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from posecast.motion.landmarks import LANDMARKS, SIDES
-from posecast.train.models.rig import SEGMENTS_MM
+from posecast.train.models.rig import HEADING_PARTS, SEGMENTS_MM, TORSO
 
 # Weighted vectors between landmarks, of which those are summed whose two ends a skeleton has.
-ACROSS = {("left_shoulder", "right_shoulder"): 1, ("left_hip", "right_hip"): 1}
+FALLBACK = 1e-4  # a weight that counts only in a skeleton with neither shoulders nor hips
+ACROSS = {(f"left_{part}", f"right_{part}"): 1 if part in TORSO else FALLBACK for part in HEADING_PARTS}
+CENTRE = {f"{side}_{part}": 1 for side in SIDES for part in TORSO} | {"pelvis": 2 * FALLBACK, "head": FALLBACK}
 # Toes, knees, forearms and the face point forwards, whichever handedness the tracker's axes have.
 _FORWARD_PARTS = {("toe", "ankle"): 2, ("knee", "hip"): 0.5, ("knee", "ankle"): 0.5, ("wrist", "elbow"): 1}
 FORWARD = {(f"{side}_{a}", f"{side}_{b}"): weight for side in SIDES for (a, b), weight in _FORWARD_PARTS.items()}
@@ -28,7 +30,7 @@ class BodyFrame(nn.Module):
         buffers = {
             "differences": torch.stack([row[a] - row[b] for table in tables for a, b in table]),
             "weights": torch.tensor([float(weight) for table in tables for weight in table.values()]),
-            "torso": torch.tensor([float(name.endswith(("shoulder", "hip"))) for name in LANDMARKS]),
+            "torso": torch.tensor([float(CENTRE.get(name, 0)) for name in LANDMARKS]),
         }
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor, persistent=False)
@@ -51,4 +53,4 @@ class BodyFrame(nn.Module):
         rows = [x, zero, -z * handedness, zero, zero + 1, zero, z, zero, x * handedness]
         turn, size = torch.stack(rows, dim=1).view(-1, 3, 3), size[:, None, None]
         torso = (present * self.torso)[:, None]
-        return torso @ pose / (torso.sum(dim=2, keepdim=True) + 1e-6), turn / size, turn.mT * size
+        return torso @ pose / torso.sum(dim=2, keepdim=True).clamp(min=1e-9), turn / size, turn.mT * size
