@@ -22,7 +22,7 @@ from posecast.pipeline.readers import READERS
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile
 from posecast.pipeline.stages.select import selected
 from posecast.pipeline.stages.stage import Clip
-from posecast.pipeline.stages.table import IMAGE_STAGES, STAGES
+from posecast.pipeline.stages.table import STAGES
 from posecast.train.run import Run
 
 from .camera import run_encoder
@@ -136,7 +136,9 @@ def _run_stages(
         made: dict[str, Arrays] = {}
         clip = Clip(path.stem, files, made, {})
         try:
-            for name in (name for name in dataset.stages if name not in IMAGE_STAGES):
+            for name in (
+                name for name in ("parse", "select", "filter", "joints") if name not in dataset.skipped_stages
+            ):
                 made[name] = STAGES[name].build(dataset, settings, machine).work(clip)
             return dataset, clip
         except DamagedInputError as error:
