@@ -65,7 +65,6 @@ class Dataset:
     video_by_time: bool = False  # whether video frames are matched to poses by time, and not row by row
 
     # Use
-    stages: tuple[str, ...] = ("parse", "select", "filter", "joints", "crop", "features")
     skipped_stages: tuple[str, ...] = ()  # those that do not apply to it
     defaults: Mapping[str, Any] = field(default_factory=dict)  # settings
     scoring: Scoring = field(default_factory=Scoring)

@@ -105,7 +105,6 @@ def dataset() -> Dataset:
         fps=FILE_FPS / FRAME_STEP,
         up="y",
         actions=ACTIONS,
-        stages=("parse", "joints"),
         skipped_stages=("select", "filter", "crop", "features"),
         scoring=SCORING,
         defaults={"observed": 10, "future": 25},
