@@ -18,8 +18,8 @@ from posecast.core.settings import flag
 from posecast.pipeline.datasets import DATASETS
 from posecast.pipeline.preparation import SETTINGS
 from posecast.recipes.reading import recipe_settings, recipe_table
-from posecast.train.configure import MODEL_FLAGS, accepts, configure
-from posecast.train.models import DEFAULT_MODEL, GATED_MODEL
+from posecast.train.configure import accepts, configure
+from posecast.train.models import DEFAULT_MODEL, GATED_MODEL, MODELS
 from posecast.train.resuming import started_run
 from posecast.train.scoring.protocols import PROTOCOLS, horizons_ms
 from posecast.train.settings import Config
@@ -95,12 +95,17 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
         whole = [base | values for values in _combinations(self.grid)]
         narrowed = _combinations({key: [given[key]] if key in given else self.grid[key] for key in self.grid})
         chosen = [base | values for values in narrowed]
-        used = {key for run in chosen for key in run if _applies(key, run)}
-        used |= {key for run in whole for key in run if key not in given and _applies(key, run)}
+        if twice := [key for key in whole[0] if f"{OPTION}{key}" in whole[0]]:
+            raise SettingsError(f"{twice[0]} is given both as a setting and among the options; remove one")
+        has_own = any(run.get("model", DEFAULT_MODEL) not in MODELS for run in whole)
+        used = {key for run in chosen for key in run if _applies(key, run, has_own)}
+        used |= {key for run in whole for key in run if key not in given and _applies(key, run, has_own)}
         runs, owners = {}, dict[str, dict[str, Any]]()
         for values, run in zip(narrowed, chosen, strict=True):
             settings = {
-                key: run[key] for key in run if not _is_off(key, run) and (_applies(key, run) or key not in used)
+                key: run[key]
+                for key in run
+                if not _is_off(key, run) and (_applies(key, run, has_own) or key not in used)
             }
             own = {key: values[key] for key in values if key in settings}
             name, variant = folder_name(own), folder_name({key: own[key] for key in own if key != "seed"})
@@ -185,12 +190,12 @@ def folder_name(values: Mapping[str, Any]) -> str:
 
 
 def flatten_options(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn `{"options": {"hidden": 64}}` into `{"options.hidden": 64}`. An option with a flag gets the flag's name."""
+    """Turn `{"options": {"hidden": 64}}` into `{"options.hidden": 64}`."""
     if not isinstance(options := settings.get("options", {}), Mapping):
         raise SettingsError(
             "options must be a table, as in options.hidden = 128, or in a grid options.hidden = [64, 128]"
         )
-    options = {name if name in MODEL_FLAGS else f"{OPTION}{name}": value for name, value in options.items()}
+    options = {f"{OPTION}{name}": value for name, value in options.items()}
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= options if key == "options" else {key: value}
@@ -211,11 +216,13 @@ def _is_off(key: str, run: Mapping[str, Any]) -> bool:
     return key in ("iaa", "control") and run.get(key) in (None, "none")
 
 
-def _applies(key: str, run: Mapping[str, Any]) -> bool:
+def _applies(key: str, run: Mapping[str, Any], has_own: bool) -> bool:
     model = run.get("model", DEFAULT_MODEL if _is_off("iaa", run) else GATED_MODEL)
     is_gated = not _is_off("iaa", run) and accepts(model, "iaa")
     if key == "iaa_layers":
         return is_gated
     if key == "control":
         return is_gated or (bool(run.get("fuse_images")) and accepts(model, "fuse_images"))
+    if has_own and key.startswith(OPTION) and model in MODELS:  # a user's options must not change the baselines
+        return False
     return accepts(model, key.removeprefix(OPTION))

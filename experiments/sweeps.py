@@ -57,7 +57,7 @@ def sweep(
 
     `recipe` is a TOML file or a built-in name. Without one, give `dataset` and a `grid` such as
     `{"model": [Net, "simlpe"], "options": {"hidden": [64, 128]}, "seed": [0, 1, 2]}`. `settings` are those of `train`:
-    they override the recipe's, and narrow the grid. An option applies to the models that have it.
+    they override the recipe's, and narrow the grid. Where the grid has a model of yours, `options` are only its.
     The runs go into `out`, by default `runs/RECIPE`, and the same call resumes them.
 
     `raw` prepares these downloads first, the recipe's way. `part="I/N"` does one share of the runs, and `table` none.

@@ -62,6 +62,7 @@ def test_a_setting_goes_to_the_runs_that_can_take_it(plan):
         ("[sweep]\nsplit = 'val'\n[grid]\nseed = [0]", {}, "split"),
         ("[sweep]\nactions = ['flying']\n[grid]\nseed = [0]", {}, "flying"),
         ("[grid]\nseed = 0", {}, "a list"),
+        ("[grid]\noptions.width = [8, 16]", {"width": 8}, "width is given both"),
     ],
 )
 def test_a_setting_that_no_run_would_use_is_refused_by_name(plan, recipe, given, named):
@@ -85,7 +86,9 @@ def test_an_own_model_and_its_options(plan, net_file):
     assert [point.folder.name for point in points] == names
     assert [point.config.options.get("hidden") for point in points] == [2, 4, None]
     assert [point.folder.name for point in plan(recipe, options={"hidden": 4})] == names[1:]
-    assert [point.config.options["width"] for point in plan("[grid]\noptions.width = [8, 16]", width=16)] == [16]
+    assert [point.config.options["width"] for point in plan("[grid]\noptions.width = [8, 16]")] == [8, 16]
+    (_, baseline) = plan('[grid]\nmodel = ["code/my_model.py:Net", "joint-mixer"]', options={"hidden": 2})
+    assert baseline.config == plan("[grid]\nseed = [0]")[0].config
     write(net_file.parents[1], {"other/my_model.py": net_file.read_bytes()})
     with pytest.raises(SettingsError, match="would share the folder"):
         plan('[grid]\nmodel = ["code/my_model.py:Net", "other/my_model.py:Net"]')
