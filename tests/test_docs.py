@@ -130,7 +130,8 @@ def test_a_stage_a_reader_a_dataset_and_a_model_are_one_file_and_one_line_each(t
     monkeypatch.setitem(DATASETS, "lab", DatasetKind(lab.dataset))
     monkeypatch.setitem(MODELS, "linear", "linear.Linear")
 
-    made.write(tmp_path / "lab", {f"{split}_01.npy": formats.npy(made.walk()) for split in ("train", "val", "test")})
+    speeds = {"train": 8, "val": 10, "test": 12}
+    made.write(tmp_path / "lab", {f"{split}_01.npy": formats.npy(made.walk(50, mm)) for split, mm in speeds.items()})
     prepare(tmp_path, "lab", [tmp_path / "lab"])
     np.testing.assert_allclose(made.stored(tmp_path, "lab")["speed", "val_01", "speed"], 300, rtol=1e-3)
     run = train(tmp_path, "lab", tmp_path / "run", model="linear", options={"bias": True}, epochs=1)

@@ -129,7 +129,9 @@ def test_a_benchmark_starts_from_scratch_and_no_setting_is_ignored(ntu):
 def test_fine_tuning_begins_at_their_error_in_any_axes_and_lowers_it(tmp_path):
     cache = prepare_people(tmp_path, up="z")
     start = train(cache, "clips", tmp_path / "start", steps=1, learning_rate=0.0, observed=8)
-    tuned = train(cache, "clips", tmp_path / "tuned", epochs=6, observed=8, augment="none", dropout=0.0)
+    tuned = train(
+        cache, "clips", tmp_path / "tuned", epochs=6, learning_rate=2e-4, observed=8, augment="none", dropout=0.0
+    )
     assert tuned.init_weights == Run.open("pretrained").weights_id
     errors = [evaluate(cache, "clips", run, split="val") for run in (start, tuned)]
     assert errors[1]["mpjpe"] < errors[0]["mpjpe"] < 0.5 * errors[0]["zero_velocity"]["mpjpe"]

@@ -22,10 +22,10 @@ from posecast.cache.manifest import Traits
 from posecast.motion.axes import across_axis
 from posecast.motion.landmarks import LANDMARKS
 
-from .gcn import has_bfloat16, keep_freed_memory
 from .layers.heading import BodyFrame
 from .layers.mirror import Mirror
 from .layers.mixing import Block, Fusion, Slots, zero_linear
+from .layers.precision import has_bfloat16, keep_freed_memory
 from .model import DataSpec, Model, Values, distances
 from .rig import FUTURE, OBSERVED, OTHER_SIDE, Rig, make_rig
 
