@@ -50,8 +50,8 @@ def make_rig(skeleton: Skeleton, fps: float, up: str | None, observed: int, futu
     found = find_landmarks(skeleton)
     if not has_enough_landmarks(skeleton):
         raise PosecastError(
-            "the pretrained weights need a human skeleton with both shoulders, both legs, or pelvis, head and hands. Among "
-            f"{', '.join(skeleton.joints)} they recognise only: {', '.join(found.values()) or 'none'}. "
+            "the pretrained weights need both shoulders, both legs, or the pelvis, head and hands. "
+            f"Among {', '.join(skeleton.joints)} they recognise only: {', '.join(found.values()) or 'none'}. "
             "Give the joints their usual names, such as left_shoulder and right_knee"
         )
     if up is None:

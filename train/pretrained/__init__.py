@@ -51,10 +51,9 @@ def pretrained_run(skeleton: Skeleton, fps: float, up: str | None) -> Pretrained
     """Return the shipped run as it forecasts one second of such poses, or refuse them by naming what they lack."""
     stored, (observed, future) = Run.open(PRETRAINED), window_at(fps)
     make_rig(skeleton, fps, up, observed, future)
-    data: dict[str, Any] = {"skeleton": skeleton, "fps": fps, "up": up, "weights_up": up, "future": future}
-    return PretrainedRun(
-        **vars(stored) | data | {"settings": replace(stored.settings, observed=observed, future=future)}
-    )
+    settings = replace(stored.settings, observed=observed, future=future)
+    run = PretrainedRun(**vars(stored))
+    return replace(run, settings=settings, future=future, skeleton=skeleton, fps=fps, up=up, weights_up=up)
 
 
 class PretrainedNetwork:
