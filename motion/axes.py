@@ -5,7 +5,7 @@ import numpy as np
 from posecast.core.arrays import Array
 from posecast.core.errors import SettingsError
 
-from .landmarks import find_landmarks
+from .landmarks import ARM, LEG, SIDES, find_landmarks
 from .skeleton import Skeleton
 
 # For each up axis, the axes that become x, y and z when y is up. "-y" turns about z, so that a camera's depth stays.
@@ -23,6 +23,7 @@ MAX_TILT_DEGREES = 40  # at 45, two axes are equally near
 MIN_UPRIGHT_SHARE = 0.6  # of the frames
 FLOOR_MM = (-100, 500)  # the heights of all joints of someone who lies on a floor at zero
 MAX_POSES = 2000  # that are looked at, evenly spread
+MIN_AHEAD_MM = 10  # by which hands, knees and toes must lead, on average, to show a body's front
 
 
 def check_up(up: str) -> str:
@@ -94,6 +95,33 @@ def _may_lie(poses: Array, up: str) -> bool:
     flat = [other for other in (1, 2) if other != axis and FLOOR_MM[0] < low[other] < 150 and high[other] < FLOOR_MM[1]]
     centred = bool((np.abs(poses).max(axis=2) == 0).any())  # root-relative poses have no floor
     return bool(flat) and not stands and not centred
+
+
+def handedness(poses: Array, skeleton: Skeleton) -> int:
+    """Return 1 if `poses` (..., joints, 3), in mm, show a body in right-handed axes, -1 if mirrored, and 0 if unclear.
+
+    People carry their hands, knees and toes in front, and that side is where left crossed with up points.
+    """
+    poses = poses.reshape(-1, *poses.shape[-2:])
+    poses = poses[:: len(poses) // MAX_POSES + 1].astype(np.float64)
+    at = {landmark: poses[:, skeleton.index(joint)] for landmark, joint in find_landmarks(skeleton).items()}
+    both = {part: [at.get(f"{side}_{part}") for side in SIDES] for part in (*ARM, *LEG)}
+    pairs = {part: (left, right) for part, (left, right) in both.items() if left is not None and right is not None}
+    at |= {part: (left + right) / 2 for part, (left, right) in pairs.items()}
+    top, low = (
+        next((at[n] for n in names if n in at), None) for names in (("neck", "shoulder", "head"), ("pelvis", "hip"))
+    )
+    if top is None or low is None or not pairs:
+        return 0
+    widths = [pairs[part] for part in ("shoulder", "hip") if part in pairs] or pairs.values()
+    front = np.cross(sum(left - right for left, right in widths), top - low)
+    front /= np.linalg.norm(front, axis=1, keepdims=True) + 1e-9
+    leads = [at["wrist"] - low] if "wrist" in at else []
+    leads += [at["knee"] - (low + at["ankle"]) / 2] if {"knee", "ankle"} <= at.keys() else []
+    leads += [at["toe"] - at["ankle"]] if {"toe", "ankle"} <= at.keys() else []
+    ahead = np.ravel([np.vecdot(lead, front) for lead in leads])
+    mean = ahead[np.isfinite(ahead)].mean() if np.isfinite(ahead).any() else 0
+    return int(np.sign(mean)) if abs(mean) >= MIN_AHEAD_MM else 0
 
 
 def across_axis(poses: Array, skeleton: Skeleton, up: str | None = None) -> int | None:
