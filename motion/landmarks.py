@@ -15,19 +15,22 @@ LANDMARKS = ("pelvis", "neck", "head", *(f"{side}_{part}" for limb in (ARM, LEG)
 # The names that a landmark has in the skeletons that we know, the surest first. A bone's name stands for the joint at
 # which it starts. Each joint is taken once, in this order, so a name's meaning follows from the whole skeleton:
 # `shoulder` beside `arm` is the collarbone, and `foot` beside `ankle` is the toe.
+# A marker on a joint comes before a bone's name, which in a marker set stands for the middle of that bone. The codes
+# are those of Plug-in Gait (`elb`, `fwt`) and of anatomical palpation (`hle`, `ias`).
 _CENTRAL_NAMES = {
-    "pelvis": "pelvis hips hip midhip hipcenter hipcentre centerhip spinebase root waist sacrum sacr",
-    "neck": "spineshoulder shouldercenter shouldercentre neckbase neck neck01 neck1 lowerneck necklower c7 thorax",
-    "head": "head nose headtop tophead",
+    "pelvis": "pelvis hips hip midhip hipcenter hipcentre centerhip chip spinebase root waist sacrum sacr",
+    "neck": "spineshoulder shouldercenter shouldercentre neckbase neck neck01 neck1 lowerneck necklower c7 cv7 thorax",
+    "head": "head nose headtop tophead hmd headset",
 }
 _SIDED_NAMES = {
-    "elbow": "elbow forearm farm lowerarm lowarm loarm armlower radius forearmbend elb",
-    "shoulder": "upperarm uarm uparm armupper humerus arm shoulder shldr shldrbend sho acromion",
-    "wrist": "wrist hand wra",
-    "knee": "knee lowerleg lowleg loleg leglower shin calf shank tibia leg kne",
-    "hip": "upperleg upleg legupper thigh thighbend femur leg hip asis asi",
-    "ankle": "ankle foot ank",
-    "toe": "foot toebase ball footindex bigtoe toe toes toe0 forefoot",
+    "elbow": "elbow elb elbowlat elbowout hle forearm farm lowerarm lowarm loarm armlower radius forearmbend",
+    "shoulder": "sho shouldertop acromion acromium acr saj caj sae "
+    "upperarm uarm uparm armupper humerus arm shoulder shldr shldrbend",
+    "wrist": "wrist wra wri wristlat wristout rsp usp hand controller",
+    "knee": "knee kne kneelat kneeout fle lowerleg lowleg loleg leglower shin calf shank tibia leg shankupper",
+    "hip": "asis asi ias fwt waistfront upperleg upleg legupper thigh thighbend femur leg hip",
+    "ankle": "ankle ank anklelat ankleout fal foot heel",
+    "toe": "foot toebase ball footindex bigtoe toe toes toe0 forefoot toetip mt2 fm2 mt1 fm1",
 }
 
 

@@ -5,7 +5,9 @@ from posecast.core.errors import SettingsError
 from posecast.motion.catalogue import catalogue
 from posecast.motion.known import add_root, build_skeleton, identify_skeleton, known_joints, tracked_joints
 from posecast.motion.landmarks import LANDMARKS, find_landmarks, head_and_foot
+from posecast.motion.markers import with_carriers
 from posecast.motion.names import match_joints
+from posecast.motion.skeleton import Skeleton
 
 
 @pytest.mark.parametrize("name", catalogue())
@@ -83,3 +85,19 @@ def test_joints_are_matched_across_spellings():
     assert match_joints(["head"], available) == [None]
     with pytest.raises(SettingsError, match="azure-kinect"):
         known_joints("kinetic")
+
+
+@pytest.mark.parametrize(
+    "markers",
+    [
+        "#SHO #ELB #WRA #FWT #KNE #ANK #TOE #THI #HEE #FIN",
+        "#.Acromium #.Elbow #.Wrist.Lat #.ASIS #.Shank.Upper #.Heel #.Toe.Tip #.Thigh.Rear #.Calc #.Wrist.Med",
+        "#_SAJ #_HLE #_RSP #_IAS #_FLE #_FAL #_FM2 #_TH1 #_FCC #_HM5",
+        "#ShoulderTop #ElbowOut #WristOut Waist#Front #KneeOut #AnkleOut #ToeTip #Thigh #Heel #HandOut",
+    ],
+)
+def test_markers_on_joints_are_landmarks_and_carry_the_others(markers):
+    left, right = (markers.replace("#", side).split() for side in "LR")
+    skeleton = Skeleton(joints=left + right, parents=[-1] * 20, root=None)
+    assert [joint for name, joint in find_landmarks(skeleton).items() if name.startswith("left")] == left[:7]
+    assert with_carriers(skeleton).parents == [*[-1] * 7, 3, 5, 2, *[-1] * 7, 13, 15, 12]
