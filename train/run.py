@@ -56,6 +56,7 @@ class Run:
     up: str | None = None  # of the poses that it takes
     weights_up: str | None = None  # of the poses that its weights first learned from
     bones_mm: float | None = None  # the summed length of a typical body's bones, by which wrong units are noticed
+    handedness: int = 0  # 1 if its poses are in right-handed axes, -1 if they are mirrored, and 0 if that is unknown
     image_size: int = 0
     encoder: dict[str, Any] | None = None  # how its image features were made
     preparation: dict[str, Any]  # the settings that its shards were made with

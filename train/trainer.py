@@ -13,6 +13,7 @@ from posecast.cache import Windows
 from posecast.cache.manifest import DEFAULT_NAME, Manifest
 from posecast.core.errors import SettingsError
 from posecast.core.files import locked
+from posecast.motion.axes import handedness
 
 from .configure import configure, recipe_keywords
 from .data.batches import Batches
@@ -120,6 +121,7 @@ def new_run(
         up=manifest.up,
         weights_up=manifest.up,
         bones_mm=float(np.median(manifest.skeleton.bone_lengths(poses).sum(axis=-1))),
+        handedness=handedness(poses, manifest.skeleton),
         image_size=training.features.shape[1] if config.takes_images else 0,
         encoder=training.encoder,
         preparation=manifest.settings,
