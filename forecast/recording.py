@@ -12,8 +12,8 @@ from posecast.cache.drop_reasons import DROP_REASONS, KEPT, span_reasons
 from posecast.core.arrays import Array, Arrays
 from posecast.core.devices import Machine
 from posecast.core.errors import PosecastError, SettingsError
-from posecast.motion.axes import rotation
-from posecast.motion.known import tracked_joints
+from posecast.motion.axes import handedness, rotation
+from posecast.motion.known import add_root, tracked_joints
 from posecast.motion.skeleton import Skeleton
 from posecast.motion.units import Units
 from posecast.pipeline.datasets import DATASETS, Dataset, clips, load_dataset
@@ -32,7 +32,6 @@ from .predictor import Forecast
 log = logging.getLogger(__name__)
 
 BATCH = 256  # windows that are gathered at a time
-TRIAL_WINDOWS, TRIAL_GAIN = 32, 0.05  # for telling left-handed axes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +70,7 @@ def forecast_file(
     video = video or _video_beside(path)
     files = {role: RawFile.loose(file) for role, file in {"skeleton": path, "video": video}.items() if file}
     if path.suffix.lower() in READERS:
-        like, fps = (trained.description, trained.fps) if trained else ({}, None)
+        like, fps = (trained.description, trained.fps) if trained else (None, None)
         candidates = [clips.dataset_for_file(path, like=like, fps=fps, units=units, up=up, recorded_fps=recorded_fps)]
     else:
         candidates = _datasets_with_suffix(path, trained)
@@ -89,8 +88,8 @@ def forecast_file(
     flip = np.ones(3, np.float32)
     if trained:
         frames = _usable_frames(clip.earlier, model.observed, frame, path)
-        if up and trained.up and up != trained.up and not trained.needs_images:
-            flip = _handedness(model, positions, rotation(trained.up, up)[:, 1 if "z" in trained.up else 2])
+        end = _usable_frames(clip.earlier, model.observed, None, path)[0] + 1
+        flip = _mirroring(trained, up, add_root(positions[end - model.observed : end], skeleton), skeleton)
         vectors = _image_vectors(trained, dataset, clip, frames, machine)
         made = _from_windows(model, _off_zero(positions) * flip, frames, vectors)
     else:
@@ -173,22 +172,16 @@ def _usable_frames(made: Mapping[str, Arrays], observed: int, frame: int | None,
     return frames if frame is None else np.array([frame])
 
 
-def _handedness(model: Forecaster, positions: Array, depth: Array) -> Array:
-    """Return the factors (3,) that reverse the axis `depth` if the model then forecasts clearly better, or else ones.
+def _mirroring(run: Run, up: str | None, observed: Array, skeleton: Skeleton) -> Array:
+    """Return the factors (3,) that reverse a file's depth if its body is the mirror image of the run's, or else ones.
 
-    Another axis may have been put up by swapping two, which mirrors the motion. No file states that.
+    Another axis may have been put up by swapping two, which no file states. `observed` is the first observation.
     """
-    flips, length = np.array([np.ones(3), 1 - 2 * np.abs(depth)], np.float32), model.observed + model.future
-    gaps = np.append(0, np.isnan(positions).any(axis=(1, 2)).cumsum())
-    if not len(starts := np.flatnonzero(gaps[length:] == gaps[:-length])):
-        return flips[0]
-    windows = _off_zero(positions[starts[:: len(starts) // TRIAL_WINDOWS + 1, None] + np.arange(length)])
-    observed, truth = windows[:, : model.observed], windows[:, model.observed :]
-    rotated, mirrored = (np.linalg.norm(model.predict(observed * f) * f - truth, axis=-1).mean() for f in flips)
-    if mirrored >= (1 - TRIAL_GAIN) * rotated:
-        return flips[0]
-    log.info("taking the file's axes for left-handed: the error is then %.0f mm, not %.0f", mirrored, rotated)
-    return flips[1]
+    if not (up and run.up) or up == run.up or run.needs_images or run.handedness * handedness(observed, skeleton) >= 0:
+        return np.ones(3, np.float32)
+    log.info("mirroring the poses for %s: the body shows that the file's axes have the other handedness", run)
+    depth = rotation(run.up, up)[:, 1 if "z" in run.up else 2]
+    return np.asarray(1 - 2 * np.abs(depth), np.float32)
 
 
 def _image_vectors(run: Run, dataset: Dataset, clip: Clip, frames: Array, machine: Machine) -> dict[int, Array]:

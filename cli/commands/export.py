@@ -21,13 +21,15 @@ def export() -> None:
 
 @export.command(epilog="Example: posecast export onnx runs/first --out first.onnx")
 @click.argument("run", type=options.FOLDER)
-@click.option("--out", type=FILE, help="The file to write.  [default: RUN/model.onnx]")
+@click.option("--out", type=FILE, help="The file to write.  [default: RUN/model.onnx, or pretrained.onnx]")
 def onnx(run: Path, out: Path | None) -> None:
     """A model that onnxruntime runs alone: `observed` poses, and `features` if it uses them, to `future` poses."""
     from posecast.train.run import Run
     from posecast.train.storage.graph import onnx_graph
 
-    write_atomically(out := out or run / "model.onnx", onnx_graph(Run.open(run))[0])
+    opened = Run.open(run)
+    out = out or (Path("pretrained.onnx") if opened.reference == "pretrained" else run / "model.onnx")
+    write_atomically(out, onnx_graph(opened)[0])
     click.echo(f"wrote {out}", err=True)
 
 

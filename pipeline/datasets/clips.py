@@ -12,7 +12,7 @@ import numpy as np
 from posecast.cache.manifest import Traits
 from posecast.core.hashing import fingerprint
 from posecast.motion.known import known_joints
-from posecast.motion.timing import DEFAULT_FPS
+from posecast.motion.timing import DEFAULT_FPS, same_rate
 from posecast.motion.units import Units
 from posecast.pipeline.readers import READERS
 from posecast.pipeline.recordings.clips_toml import READING_KEYS, Description
@@ -92,16 +92,19 @@ def dataset_for_file(
     up: str | None = None,
     recorded_fps: float | None = None,
 ) -> Dataset:
-    """Build a dataset whose `read` gives one file's poses at `fps`, with its own skeleton and in its own axes.
+    """Build a dataset whose `read` gives one file's poses with its own skeleton and in its own axes.
 
     `units`, `up` and `recorded_fps` override the clips.toml beside the file. `like` is the description of a run's
-    data, which says what neither does if the file has its joints.
+    data, which says what neither does if the file has its joints. With no run, joints that are often lost are kept.
+    The poses are at `fps`, unless the file is slower: no forecast could start between two of its samples.
     """
     given = {"units": units, "up": up, "recorded_fps": recorded_fps}
-    described = describe_file(path, like or {}, {key: value for key, value in given.items() if value is not None})
+    described = describe_file(path, like, {key: value for key, value in given.items() if value is not None})
     found = described["found"]
+    fps = fps or described.get("fps") or DEFAULT_FPS
+    fps = min(fps, found["fps"]) if found["fps"] < DEFAULT_FPS and not same_rate(found["fps"], fps) else fps
     # With no up axis to turn the poses to, they stay in the file's own.
-    found, up = found | {"fps": fps or described.get("fps") or found["fps"], "up": None}, found["up"]
+    found, up = found | {"fps": fps, "up": None}, found["up"]
     return replace(dataset(described | {"found": found}), up=up)
 
 

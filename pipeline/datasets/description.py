@@ -109,7 +109,7 @@ def _explain_failure(copies: list[Copy], stated: dict[str, Any], survey: Survey)
     return IncompleteError([str(error) for error in asked.values()], draft, found.summary if found else [])
 
 
-def describe_file(path: Path, like: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def describe_file(path: Path, like: Mapping[str, Any] | None, given: Mapping[str, Any]) -> dict[str, Any]:
     """Describe one file by the keys `given`, the clips.toml beside it, and `like`, the description of a run's data.
 
     `like` counts only if the file has its joints. Its up axis counts only if the body does not show another.
@@ -118,7 +118,7 @@ def describe_file(path: Path, like: Mapping[str, Any], given: Mapping[str, Any])
         raise SettingsError("; ".join(faults))
     toml = path.absolute().with_name("clips.toml")
     beside = (read_stated([RawFile.loose(toml).copies[0]]) if toml.exists() else None) or {}
-    own, known = beside | dict(given), Description.load(like)
+    own, known = beside | dict(given), Description.load(like or {})
     attempts = [own]
     if like:
         inherited = {key: value for key, value in _without_findings(like).items() if key != "up"}
@@ -133,7 +133,7 @@ def describe_file(path: Path, like: Mapping[str, Any], given: Mapping[str, Any])
     copies, surveys = RawFile.loose(path).copies, []
     for stated in attempts:
         surveys.append(Survey(copies, Description.load(stated)))
-        if found := surveys[-1].findings():
+        if found := surveys[-1].findings(keep_lost=like is None):
             ((up, _),) = surveys[-1].axes.values()
             up = check_up(given["up"]) if "up" in given else up or (known.up_axis if stated is not own else None)
             stated.pop("up", None)

@@ -4,6 +4,7 @@ A few changed bytes can make ezc3d crash the process or allocate without bound, 
 """
 
 import math
+import re
 import struct
 
 import numpy as np
@@ -103,12 +104,19 @@ def read_c3d(file: RawFile, layout: Layout) -> Recording:
     return Recording(
         positions=positions,
         joints=[label or f"*{number}" for number, label in enumerate(labels)],
-        extras=[label for kind in NOT_POSITIONS for label in parameters.texts(f"POINT:{kind}")],
+        extras=[*(name for kind in NOT_POSITIONS for name in parameters.texts(f"POINT:{kind}")), *_modelled(labels)],
         mm_per_unit=stated_unit(parameters.text("POINT:UNITS")),
         usual_up=up if up in UP_AXES else None,
         rate=stated_rate(rate),
         frames=np.arange(frames) + max(first - 1, 0),
     )
+
+
+def _modelled(labels: list[str]) -> list[str]:
+    """Return Plug-in Gait's virtual points: the centre of mass, and each bone's origin and three axes."""
+    names = set(labels)
+    bones = [{label[:-1] + point for point in "OALP"} for label in names if re.fullmatch(r"(.*:)?[A-Z]{3}O", label)]
+    return [label for label in labels if "CentreOfMass" in label or any(label in bone <= names for bone in bones)]
 
 
 def _floats(data: bytes | memoryview, processor: int) -> Array:

@@ -13,7 +13,7 @@ from posecast.cache.manifest import Copy
 from posecast.core.arrays import Array
 from posecast.motion.known import identify_skeleton, known_joints, tracked_joints
 from posecast.motion.names import match_joints
-from posecast.motion.timing import default_fps
+from posecast.motion.timing import default_fps, same_rate
 from posecast.motion.units import mm_per_unit, unit_name
 from posecast.pipeline.readers import Recording, read_recording
 from posecast.pipeline.sources.raw import DamagedInputError, RawFile, SourceGoneError, unpacked
@@ -67,13 +67,16 @@ class Survey:
                 pass
         return results
 
-    def findings(self) -> Findings | None:
-        """Return what the files show, or None if none of them can be used."""
+    def findings(self, keep_lost: bool = False) -> Findings | None:
+        """Return what the files show, or None if none of them can be used.
+
+        `keep_lost` keeps the joints whose losses would cost most windows, for a stream, which bridges them.
+        """
         stated = self.description
         found = self._find_joints()
         if found is None or not (takes := self._measure(found)):
             return None
-        if found.joints and (lost := _often_lost([take for _, take in takes], found.joints, stated.root)):
+        if found.joints and (lost := _often_lost([take for _, take in takes], found.joints, stated.root, keep_lost)):
             self._notes.append(f"Left out, as they are lost too often: {some(lost)}. `joints` chooses others.")
             found = _keep(found, [joint for joint in found.joints if joint not in lost])
             takes = self._measure(found)
@@ -85,6 +88,7 @@ class Survey:
         body = describe_body(replace(stated, found=found))
         found = replace(found, fps=default_fps(take.clock.rate for _, take in takes), up=self._find_up(takes, body))
         self._note_units(takes)
+        self._note_slow_files(takes)
         return replace(found, summary=_summarise(takes, body), notes=self._notes)
 
     def _measure(self, found: Findings) -> list[tuple[Sample, Take]]:
@@ -137,6 +141,15 @@ class Survey:
             self._notes.append(f"Turned so that {up} is up, as they stand along another axis: {some(turned)}.")
         return up
 
+    def _note_slow_files(self, takes: list[tuple[Sample, Take]]) -> None:
+        fps = self.description.fps or 0
+        slow = [take.clock.rate for _, take in takes if take.clock.rate < fps and not same_rate(take.clock.rate, fps)]
+        if slow:
+            self._notes.append(
+                f"Files that are slower than fps = {fps:g} ({len(slow)}) give fewer windows, as no observation may end "
+                f"between two samples. With fps = {min(slow):.5g} all of their samples count."
+            )
+
     def _note_units(self, takes: list[tuple[Sample, Take]]) -> None:
         stated = self.description.units and mm_per_unit(self.description.units)
         for (file, recording), take in takes:
@@ -161,13 +174,13 @@ def _is_kinect(joints: list[str]) -> bool:
     return len(joints) == len(kinect) and None not in match_joints(kinect, joints)
 
 
-def _often_lost(takes: Sequence[Take], joints: list[str], root: str | None) -> list[str]:
-    """Return the joints that are never seen, and those whose losses would leave too few windows."""
+def _often_lost(takes: Sequence[Take], joints: list[str], root: str | None, keep_lost: bool) -> list[str]:
+    """Return the joints that are never seen and, without `keep_lost`, those whose losses would leave too few windows."""
     tracks = [(track, take.clock.rate) for take in takes for track in take.tracks]
     spans = np.concatenate([_lost_in_spans(np.isnan(track.positions[..., 0]), rate) for track, rate in tracks])
     never_seen = np.all([np.isnan(track.positions[..., 0]).all(axis=0) for track, _ in tracks], axis=0)
     dropped, whole = never_seen.copy(), np.ones(len(spans), bool)
-    for joint in np.argsort(spans.sum(axis=0), kind="stable"):  # the best tracked first
+    for joint in [] if keep_lost else np.argsort(spans.sum(axis=0), kind="stable"):  # the best tracked first
         if (whole & ~spans[:, joint]).sum() < MIN_WHOLE_SPANS * len(spans):
             dropped[joint] = True
         else:
