@@ -1,24 +1,17 @@
-"""A user's own `torch.nn.Module` as a model: importing it, its options, and a hash of its code."""
+"""A user's own `torch.nn.Module` as a model."""
 
-import ast
-import importlib
 import inspect
 import json
-import sys
-import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from types import CodeType
+from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from posecast.cache.manifest import Traits
-from posecast.core.errors import PosecastError, SettingsError
-from posecast.core.hashing import fingerprint
+from posecast.core.errors import SettingsError
 from posecast.train.settings import TrainSettings
+from posecast.train.user_code import code_hash, explained, imported
 
 from .joint_mixer import JointMixer
 from .model import DataSpec, Model, Values, distances
@@ -42,7 +35,7 @@ class OwnModel(Model):
         if "image_size" in inspect.signature(self.module_class).parameters:
             keywords["image_size"] = data.image_size
         call = ", ".join(f"{key}={value!r}" for key, value in (keywords | dict(options)).items())
-        with _explained(f"{self.module_class.__name__}({call}) fails"):
+        with explained(f"{self.module_class.__name__}({call}) fails"):
             self.net: Any = self.module_class(**keywords, **options)
         self._takes_image = bool(data.image_size)
         if any(map(nn.parameter.is_lazy, self.parameters())):  # a lazy layer gets its weights in its first call
@@ -101,7 +94,7 @@ class OwnModel(Model):
 
     def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
         observed = observed.clone(memory_format=torch.contiguous_format)  # the module may view it, or change it
-        with _explained(f"{self.name} fails on observed poses of shape {tuple(observed.shape)}"):
+        with explained(f"{self.name} fails on observed poses of shape {tuple(observed.shape)}"):
             forecast = self.net(observed, image=image) if self._takes_image else self.net(observed)
         expected = (observed.shape[0], self.future, *observed.shape[2:])
         if not isinstance(forecast, Tensor) or forecast.shape != expected:
@@ -113,7 +106,7 @@ class OwnModel(Model):
         forecast, truth = self(poses[:, : self.observed], image), poses[:, self.observed :]
         if not hasattr(self.net, "loss"):
             return distances(forecast, truth).mean(), forecast
-        with _explained(f"loss(forecast, truth) of {self.name} fails"):
+        with explained(f"loss(forecast, truth) of {self.name} fails"):
             loss = self.net.loss(forecast, truth)
         if not isinstance(loss, Tensor) or loss.ndim:
             raise SettingsError(f"loss(forecast, truth) of {self.name} must return a tensor with a single number")
@@ -122,95 +115,10 @@ class OwnModel(Model):
 
 def wrap_own_model(source: Any) -> type[OwnModel]:
     """Return the model for a module's class, or for FILE.py:CLASS or MODULE:CLASS."""
-    kind = _import_class(source) if isinstance(source, str) else source
-    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        found = "an instance" if isinstance(kind, nn.Module) else repr(kind)
-        raise SettingsError(f"the model must be a subclass of torch.nn.Module, which posecast builds; not {found}")
+    with imported(source) if isinstance(source, str) else nullcontext(source) as kind:
+        if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+            found = "an instance" if isinstance(kind, nn.Module) else repr(kind)
+            raise SettingsError(f"the model must be a subclass of torch.nn.Module, which posecast builds; not {found}")
+        members = {"source": source, "module_class": kind, "code_hash": code_hash(kind)}
     name = source if isinstance(source, str) else f"{kind.__module__}:{kind.__qualname__}"
-    code_hash = fingerprint(sorted(_definitions(kind, kind.__module__.partition(".")[0], set())))
-    return type("OwnModel", (OwnModel,), {"name": name, "source": source, "module_class": kind, "code_hash": code_hash})
-
-
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    """Turn an error in the user's code into a message that names its line."""
-    try:
-        yield
-    except PosecastError:
-        raise
-    except Exception as error:
-        frames = [frame for frame in inspect.trace(0) if not _is_library(frame.filename)]
-        where = f" in {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
-        raise SettingsError(f"{what}{where}: {type(error).__name__}: {error}") from error
-
-
-def _is_library(file: str) -> bool:
-    roots = (Path(__file__).parents[1], Path(nn.__file__).parents[1], Path(inspect.__file__).parent)
-    return file.startswith("<frozen") or any(Path(file).is_relative_to(root) for root in roots)
-
-
-def _import_class(source: str) -> Any:
-    where, _, member = source.rpartition(":")
-    file = Path(where).expanduser().absolute() if where.endswith(".py") else None
-    if file and not file.is_file():
-        raise SettingsError(f"--model {source}: there is no file {file}")
-    sys.path.insert(0, folder := str(file.parent if file else Path.cwd()))  # as for a script, and for `python -m`
-    try:
-        with _explained(f"importing {where} fails"):
-            if file:
-                name = f"posecast_own_{file.stem}"
-                module = sys.modules[name] = type(sys)(name)
-                module.__file__ = str(file)
-                exec(compile(file.read_bytes(), file, "exec"), vars(module))  # a cached .pyc could be out of date
-            else:
-                module = importlib.import_module(where)
-    finally:
-        sys.path.remove(folder)
-    if not hasattr(module, member):
-        raise SettingsError(f"--model {source}: {where} defines no {member}")
-    return getattr(module, member)
-
-
-def _definitions(value: Any, package: str, visited: set[int]) -> Iterator[str]:
-    """Yield the code of a class or function, and of the user's own definitions and constants that it refers to.
-
-    So a comment, or a change to the script around a model, leaves the hash as it is.
-    """
-    value = getattr(value, "fget", getattr(value, "__func__", value))
-    if id(value) in visited or not (inspect.isclass(value) or inspect.isfunction(value)):
-        return
-    visited.add(id(value))
-    file = getattr(sys.modules.get(value.__module__), "__file__", None) or ""
-    if value.__module__.partition(".")[0] != package and (not file or "site-packages" in file or _is_library(file)):
-        return
-    if inspect.isclass(value):
-        named = {
-            name: member for name, member in vars(value).items() if name in ("__init__", "__call__") or name[:2] != "__"
-        }
-        named |= {f"base {number}": base for number, base in enumerate(value.__bases__)}
-    else:
-        value = inspect.unwrap(value)
-        try:
-            yield ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(value))))
-        except (OSError, SyntaxError):  # it was typed at a prompt
-            yield repr(
-                [
-                    (c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)])
-                    for c in _nested(value.__code__)
-                ]
-            )
-        scope = value.__globals__ | inspect.getclosurevars(value).nonlocals
-        named = {
-            n: scope[n] for code in _nested(value.__code__) for n in code.co_names + code.co_freevars if n in scope
-        }
-    for name, member in named.items():
-        if isinstance(member, int | float | str | tuple) and " at 0x" not in repr(member):
-            yield f"{name} = {member!r}"
-        yield from _definitions(member, package, visited)
-
-
-def _nested(code: CodeType) -> list[CodeType]:
-    return [
-        code,
-        *(each for constant in code.co_consts if isinstance(constant, CodeType) for each in _nested(constant)),
-    ]
+    return type("OwnModel", (OwnModel,), members | {"name": name})
