@@ -28,10 +28,16 @@ def assign_splits(manifest: Manifest, dataset: Dataset) -> None:
     for name in sorted(usable, key=lambda name: (not usable[name]["split"], len(name))):
         firsts.setdefault(manifest.file_key(name) or name, name)
     clips = {name: usable[name] for name in firsts.values()}
-    is_by_subject = len({clip["subject"] for clip in clips.values()} - {""}) >= MIN_SUBJECTS
-    if not is_by_subject and len(clips) <= FEW_CLIPS:
-        clips = _split_by_time(manifest, dataset, clips)
-    _fill(clips, is_by_subject, dataset.seed)
+    useful, lengths = clips, {}
+    if len(clips) <= FEW_CLIPS:  # then one that has no window, or cannot be read yet, could be all that a split gets
+        lengths = _new_lengths(manifest, dataset, clips)
+        clips = {name: clip for name, clip in clips.items() if clip["split"] or name in lengths}
+        useful = {name: clip for name, clip in clips.items() if lengths.get(name, 1) >= 1}
+    is_by_subject = len({clip["subject"] for clip in useful.values()} - {""}) >= MIN_SUBJECTS
+    if not is_by_subject:
+        _split_by_time(clips, lengths)
+    for some in (useful, clips):
+        _fill(some, is_by_subject, dataset.seed)
     for name, clip in usable.items():
         clip["split"] = clip["split"] or usable[firsts.get(manifest.file_key(name), name)]["split"]
 
@@ -50,17 +56,20 @@ def describe_splits(manifest: Manifest) -> list[str]:
     return []
 
 
-def _split_by_time(manifest: Manifest, dataset: Dataset, clips: dict[str, ClipEntry]) -> dict[str, ClipEntry]:
-    """Mark the new clips that are long enough, and return `clips` less those that must wait until they can be read."""
-    window, lengths = WindowSettings.pick(manifest.settings).length, {}
-    for name in (name for name, clip in clips.items() if not clip["split"]):
-        with suppress(DamagedInputError):
-            lengths[name] = _length(manifest, dataset, name) / window
+def _split_by_time(clips: dict[str, ClipEntry], lengths: dict[str, float]) -> None:
     long = {name: length for name, length in lengths.items() if length >= MIN_LENGTH}
     if sum(long.values()) >= MIN_TOTAL_LENGTH or any(clip["split"] == BY_TIME for clip in clips.values()):
         for name in long:
             clips[name]["split"] = BY_TIME
-    return {name: clip for name, clip in clips.items() if clip["split"] or name in lengths}
+
+
+def _new_lengths(manifest: Manifest, dataset: Dataset, clips: dict[str, ClipEntry]) -> dict[str, float]:
+    """Return the length, in windows' lengths, of each readable clip that has no split yet."""
+    window, lengths = WindowSettings.pick(manifest.settings).length, {}
+    for name in (name for name, clip in clips.items() if not clip["split"]):
+        with suppress(DamagedInputError):
+            lengths[name] = _length(manifest, dataset, name) / window
+    return lengths
 
 
 def _length(manifest: Manifest, dataset: Dataset, name: str) -> int:

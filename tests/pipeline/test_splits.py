@@ -47,6 +47,12 @@ def test_the_longest_of_three_recordings_is_for_training(prepare, cache):
         assert Windows(cache, "clips").clips == ["s2_a"]
 
 
+def test_a_clip_without_a_window_is_not_all_that_training_gets(prepare, cache):
+    for seed in range(4):
+        prepare({"s1_a": 30, "s2_a": 42, "s3_a": 42, "s4_a": 42, "s5_a": 20}, seed=seed)
+        assert [len(Windows(cache, "clips", split)) for split in SPLITS] == [1, 1, 1]
+
+
 def test_too_few_subjects_are_split_by_clip_and_stored_splits_never_move(prepare, cache):
     assert "a person may be in several" in prepare({f"ann_{take}": 42 for take in range(4)})
     before = [Windows(cache, "clips", split).clips for split in SPLITS]
