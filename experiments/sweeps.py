@@ -17,6 +17,7 @@ from posecast.train import Run, evaluate, train
 from posecast.train.configure import parameter_count
 from posecast.train.resuming import differences, is_past, started_run
 from posecast.train.runtime.memory import GB
+from posecast.train.storage.tensors import CHECKPOINT
 
 from .grid import Point, flatten_options, folder_name, read_sweep
 from .published import describe_run
@@ -128,12 +129,14 @@ def _set_aside(point: Point) -> None:
     """Move a run to `earlier/` if going on with it would not give what a new run of the point gives.
 
     The cycle schedule and the span of the EMA depend on the budget, so a short trial is not the start of a long run.
+    A run whose weights were discarded can neither go on nor be scored on new test clips.
     """
     run = started_run(point.folder)
     if not run:
         return
     follows_budget = run.settings.schedule == "cycle" or run.settings.average
-    if not (run.length_changes or (differences(run, point.config) and (follows_budget or not run.has_weights))):
+    is_discarded = run.progress().step and not run.has_weights and not (run / CHECKPOINT).exists()
+    if not (run.length_changes or is_discarded or (follows_budget and differences(run, point.config))):
         return
     with locked(run.folder / ".lock", f"another job is training {run.folder}: wait for it, or choose a new --out"):
         names = (run.folder.parent / "earlier" / str(number) / run.folder.name for number in count(1))
@@ -141,7 +144,7 @@ def _set_aside(point: Point) -> None:
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         run.folder.rename(target)
-    log.info("starting again for the new budget; the earlier run is now %s", target)
+    log.info("starting again, since the earlier run cannot be carried on; it is now %s", target)
 
 
 def _train_and_score(point: Point, minutes: float | None, device: str, precision: str) -> None:

@@ -90,6 +90,13 @@ def test_new_test_clips_are_scored_and_missing_ones_are_stated(sweep, cli, raw):
     assert "1 of 12 clips is missing" in sweep(b"seed = [0]", "--table")
 
 
+def test_discarded_weights_are_trained_again_for_new_test_clips(sweep, cli, raw):
+    first = sweep(b"seed = [0]", "--discard-weights", "--json")["table"][0]
+    write(raw, {"s3_a.npz": made.npz_bytes(positions=made.walk(46, 40))})
+    cli("prepare", "clips")
+    assert sweep(b"seed = [0]", "--json")["table"][0]["zero_velocity"] > first["zero_velocity"]
+
+
 def test_a_run_cut_short_is_kept_out_of_the_mean_and_goes_on(sweep):
     sweep(b"seed = [0]", "--steps", "3")
     result = sweep(b"seed = [0, 1]", "--steps", "3", "--minutes", "1e-9", "--discard-weights", "--json")
