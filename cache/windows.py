@@ -3,7 +3,7 @@
 import copy
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
@@ -35,6 +35,7 @@ class _Recording(NamedTuple):
     subject: str
     performance: str
     is_split_by_time: bool
+    content: list[Any]  # checksums of all that its windows hold
 
 
 class Windows:
@@ -131,6 +132,11 @@ class Windows:
         subset.fingerprint = fingerprint(self.fingerprint, checksum(keep))
         return subset
 
+    def fingerprint_as(self, clips: Container[str], skeleton: dict[str, Any], fps: float) -> str:
+        """Return the `fingerprint` of a preparation that has only these clips, and describes them in this way."""
+        contents = [each.content for clip, each in zip(self.clips, self._recordings, strict=True) if clip in clips]
+        return fingerprint(vars(self.window), skeleton, fps, self.encoder, contents)
+
     def subjects(self) -> Array:
         """Return a number for each window's subject, from 0."""
         return self._numbered([recording.subject for recording in self._recordings])
@@ -181,7 +187,7 @@ class Windows:
 
     def _index(self, manifest: Manifest, shards: list[str]) -> None:
         """List the windows, and the rows of `positions` and `features` at which each starts."""
-        parts, contents, members = [np.empty(0, _INDEX)], [], manifest.members()
+        parts, members = [np.empty(0, _INDEX)], manifest.members()
         positions: list[Place] = []
         features: list[Place] = []
         position_rows = feature_rows = 0
@@ -220,11 +226,10 @@ class Windows:
                     boxes = encoded.records[clip].arrays["box"][found]
                     content += [encoded.records[clip].sources, checksum(boxes)]
                 parts.append(part)
-                contents.append(content)
                 self.clips.append(clip)
                 names = manifest.subject(clip), manifest.performance(clip)
                 self._recordings.append(
-                    _Recording(first_row, length, manifest.file_key(clip), *names, splits[clip] == BY_TIME)
+                    _Recording(first_row, length, manifest.file_key(clip), *names, splits[clip] == BY_TIME, content)
                 )
             if len(self.clips) > before:
                 positions.append(joints.places["positions"])
@@ -234,7 +239,7 @@ class Windows:
                     feature_rows += features[-1].shape[0]
         self.index: Array = np.concatenate(parts)
         self.positions, self.features = Rows(positions), Rows(features)
-        self.fingerprint = fingerprint(vars(self.window), asdict(self.skeleton), self.fps, self.encoder, contents)
+        self.fingerprint = self.fingerprint_as(set(self.clips), asdict(self.skeleton), self.fps)
 
     def _read_features(self, manifest: Manifest, name: str) -> Shard:
         path = manifest.path("features", name)

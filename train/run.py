@@ -89,7 +89,8 @@ class Run:
     def __fspath__(self) -> str:
         return str(self.folder)
 
-    __str__ = __repr__ = __fspath__
+    def __repr__(self) -> str:
+        return "pretrained" if self.folder == PRETRAINED else str(self.folder)
 
     def __truediv__(self, name: str) -> Path:
         return self.folder / name

@@ -67,6 +67,16 @@ def test_a_released_runs_clips_are_found_from_its_shards_or_its_subjects_or_it_i
     assert evaluate(cache, "clips", train(people, "clips", unknown))["left_out"]
 
 
+def test_a_released_run_is_scored_after_recordings_were_added(source, tmp_path):
+    prepare_people(tmp_path)
+    more = {"train": ["s1", "s2", "s0"], "val": ["s3", "s5"], "test": ["s4", "s6"]}
+    cache = prepare_people(tmp_path, splits=more, subjects=range(7))
+    run = as_released(source, tmp_path / "old", shards=None, description={})
+    assert evaluate(cache, "clips", run)["windows"] == 50
+    tuned = train(cache, "clips", tmp_path / "tuned", init=run, steps=1, device="cpu")
+    assert evaluate(cache, "clips", tuned)["windows"] == 50
+
+
 def test_fine_tuning_starts_from_the_sources_weights_model_and_statistics(source, tmp_path):
     cache = prepare_people(tmp_path, splits={"train": ["s5"], "val": ["s6"], "test": ["s4"]}, subjects=(4, 5, 6))
     run = train(cache, "clips", tmp_path / "run", init=source, steps=1, learning_rate=0.0, dropout=0.1, device="cpu")
