@@ -42,3 +42,8 @@ def test_one_take_as_c3d_and_as_csv(read, samples):
     binary, text = (read(suffix, (samples / f"formats/vicon{suffix}").read_bytes()) for suffix in (".c3d", ".csv"))
     assert_allclose(binary.positions, text.positions, atol=0.01, rtol=0)
     assert (binary.joints, binary.rate, binary.frames.tolist()) == (text.joints, text.rate, text.frames.tolist())
+
+
+def test_a_gait_models_virtual_points_are_extras(read):
+    names = ["LFOO", "PELO", "PELA", "PELL", "PELP", "CentreOfMass"]
+    assert read(".c3d", c3d(POSES, joints=names)).extras == names[1:]
