@@ -19,19 +19,25 @@ def joint_key(name: str) -> str:
 @lru_cache(maxsize=64)
 def _joint_keys(joints: tuple[str, ...]) -> tuple[str, ...]:
     names = [_words(joint) for joint in joints]
+    backwards = _without_prefixes([words[::-1] for words in _without_prefixes(names)])
+    keys = [_key(words[::-1]) for words in backwards]
+    return tuple(_with_initial_side(key, set(keys)) for key in keys)
+
+
+def _without_prefixes(names: list[list[str]]) -> list[list[str]]:
     while len(names) > 2:
         prefix, count = Counter(words[0] if len(words) > 1 else "" for words in names).most_common(1)[0]
         if not prefix or prefix in _SIDES or count < 0.8 * len(names):
             break
         names = [words[1:] if words[:1] == [prefix] else words for words in names]
-    keys = [_key(words) for words in names]
-    return tuple(_with_initial_side(key, set(keys)) for key in keys)
+    return names
 
 
 def joint_keys(joints: Sequence[str]) -> list[str]:
     """Return the `joint_key` of each joint of one skeleton, with what only the whole skeleton shows.
 
-    A prefix that nearly all joints share, such as `Bip01`, is dropped. `LASI` is a left joint if there is a `RASI`.
+    A first or last word that nearly all joints share, such as `Bip01` or `joint`, is dropped.
+    `LASI` is a left joint if there is a `RASI`.
     """
     return list(_joint_keys(tuple(joints)))
 

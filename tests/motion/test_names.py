@@ -101,3 +101,9 @@ def test_markers_on_joints_are_landmarks_and_carry_the_others(markers):
     skeleton = Skeleton(joints=left + right, parents=[-1] * 20, root=None)
     assert [joint for name, joint in find_landmarks(skeleton).items() if name.startswith("left")] == left[:7]
     assert with_carriers(skeleton).parents == [*[-1] * 7, 3, 5, 2, *[-1] * 7, 13, 15, 12]
+
+
+def test_a_last_word_that_all_joints_share_is_ignored():
+    joints = known_joints("mixamo")
+    landmarks = find_landmarks(build_skeleton([f"{joint}_joint" for joint in joints]))
+    assert landmarks == {name: f"{joint}_joint" for name, joint in find_landmarks(build_skeleton(joints)).items()}
