@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +20,7 @@ from posecast.train.scoring.radius import Radius
 from posecast.train.storage.graph import onnx_graph
 
 from .poses import Body
+from .torso import GuessedTorso, lacks_torso
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +143,8 @@ class Pretrained:
                 skeleton = build_skeleton(joints)
             else:
                 skeleton = skeleton.keep([*joints, *added])
-        return Fit(self._load(skeleton, up or "y"), skeleton, present, up)
+        load = partial(self._load, up=up or "y")
+        return Fit(GuessedTorso(skeleton, load) if lacks_torso(skeleton) else load(skeleton), skeleton, present, up)
 
     def _load(self, skeleton: Skeleton, up: str) -> Any:
         from posecast.train.pretrained import load_pretrained

@@ -175,7 +175,7 @@ def _is_kinect(joints: list[str]) -> bool:
 
 
 def _often_lost(takes: Sequence[Take], joints: list[str], root: str | None, keep_lost: bool) -> list[str]:
-    """Return the joints that are never seen and, without `keep_lost`, those whose losses would leave too few windows."""
+    """Return the joints that are never seen and, without `keep_lost`, those whose losses leave too few windows."""
     tracks = [(track, take.clock.rate) for take in takes for track in take.tracks]
     spans = np.concatenate([_lost_in_spans(np.isnan(track.positions[..., 0]), rate) for track, rate in tracks])
     never_seen = np.all([np.isnan(track.positions[..., 0]).all(axis=0) for track, _ in tracks], axis=0)

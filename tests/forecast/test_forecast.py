@@ -4,12 +4,14 @@ import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import av
 import made
 import numpy as np
 import pytest
 import torch
+from bodies import STANDING
 from made import TEST, walk, write
 from manual import blocks
 from PIL import Image
@@ -310,17 +312,29 @@ def test_predict_takes_any_rate_axes_and_units(home, plain, cli, tmp_path, no_an
     np.testing.assert_allclose(rotate(future, up, "y"), expected, atol=0.5)
 
 
-def test_predict_tells_swapped_axes_from_rotated_ones(home, cli, tmp_path, monkeypatch, no_animation):
-    """The network is made to expect a person who walks away from the camera."""
+def test_predict_tells_swapped_axes_from_rotated_ones_without_the_future(
+    home, cli, tmp_path, monkeypatch, no_animation
+):
+    """The network is made to expect a person who walks away from the camera, and this one stops."""
     away = np.float32([0, 0, 10]) * np.arange(50, dtype=np.float32)[:, None, None]
     monkeypatch.setattr("posecast.forecast.networks.RunNetwork.predict", lambda _, seen: seen[:, -1:] + away[1:31])
-    poses = POSES[0] + away
-    for stored in (poses[..., [0, 2, 1]], rotate(poses, "y", "z")):
-        write(tmp_path, {"take.csv": made.csv_text(stored / 1000)})
-        cli("predict", home / "plain", tmp_path / "take.csv", "--recorded-fps", 30, "--out", tmp_path)
+    run = Run.open(shutil.copytree(home / "plain", tmp_path / "run"))
+    replace(run, handedness=1).save()
+    poses = STANDING + away
+    poses[:, [made.JOINTS.index(joint) for joint in ("left_foot", "right_foot")], 2] += 120
+    for convert in (lambda poses: poses[..., [0, 2, 1]], lambda poses: rotate(poses, "y", "z")):
+        write(tmp_path, {"take.csv": made.csv_text(convert(poses[np.arange(50).clip(max=11)]) / 1000)})
+        cli("predict", run, tmp_path / "take.csv", "--recorded-fps", 30, "--out", tmp_path)
         arrays = np.load(tmp_path / "take.forecast.npz")
         joints = [made.JOINTS.index(joint) for joint in arrays["joints"]]
-        np.testing.assert_allclose(arrays["future"][0], stored[12:42, joints], atol=0.1)
+        np.testing.assert_allclose(arrays["future"][0], convert(poses)[12:42, joints], atol=0.1)
+
+
+def test_predict_forecasts_from_every_sample_of_a_slower_file(home, cli, tmp_path, no_animation):
+    write(tmp_path, {"take.csv": made.csv_text(POSES[:25] / 1000)})
+    cli("predict", home / "plain", tmp_path / "take.csv", "--recorded-fps", 25, "--out", tmp_path)
+    arrays = np.load(tmp_path / "take.forecast.npz")
+    assert (arrays["frame"].tolist(), arrays["fps"], arrays["future"].shape[1]) == ([*range(10, 25)], 25, 25)
 
 
 def test_predict_from_one_observed_frame_passes_over_a_bad_one(home, cli, tmp_path, no_animation):

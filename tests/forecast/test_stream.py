@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from bodies import STANDING
 from made import JOINTS
 
 from posecast.core.errors import InputError, SettingsError
@@ -10,19 +11,6 @@ from posecast.forecast import Forecaster
 from posecast.forecast.networks import Pretrained
 from posecast.motion.known import build_skeleton, known_joints
 
-HALF = {"shoulder": (180, 1400), "elbow": (250, 1120), "wrist": (260, 870), "hand": (260, 800), "hand_tip": (260, 720)}
-HALF |= {"thumb": (220, 790), "hip": (90, 900), "knee": (100, 490), "ankle": (100, 80), "foot": (130, 0)}
-PLACES = {
-    "spine_base": (0, 930),
-    "spine_mid": (0, 1200),
-    "spine_shoulder": (0, 1420),
-    "neck": (0, 1500),
-    "head": (0, 1620),
-}
-PLACES |= {
-    f"{side}_{part}": (sign * x, y) for side, sign in [("left", 1), ("right", -1)] for part, (x, y) in HALF.items()
-}
-STANDING = np.array([(*PLACES[joint], 3000) for joint in JOINTS], float)
 WRIST, LEGS = JOINTS.index("left_wrist"), [n for n, j in enumerate(JOINTS) if j.endswith(("knee", "ankle", "foot"))]
 
 

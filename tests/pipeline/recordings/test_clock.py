@@ -135,3 +135,10 @@ def test_no_observed_pose_depends_on_the_future(prepare, cache, stated, rate):
         whole, changed = (positions["joints", clip, "positions"] for clip in ("whole", str(cut)))
         assert_array_equal(whole[: cut + 1], changed[: cut + 1])
         assert (whole[cut + 3 :] != changed[cut + 3 :]).all()
+
+
+def test_prepare_says_what_a_rate_above_the_files_costs(prepare, stated):
+    times = np.arange(75) / 25
+    assert "With fps = 25 all of their samples count" in prepare(
+        {"a.csv": plain_csv(person(times), time=times)}, **stated
+    )
