@@ -12,6 +12,7 @@ from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError
 from posecast.motion.axes import rotation
 from posecast.motion.landmarks import LANDMARKS, SIDES, find_landmarks
+from posecast.motion.markers import with_carriers
 from posecast.motion.names import find_pairs
 from posecast.motion.skeleton import Skeleton
 from posecast.motion.timing import same_rate
@@ -59,7 +60,7 @@ def make_rig(skeleton: Skeleton, fps: float, up: str | None, observed: int, futu
     landmarks = np.zeros((len(LANDMARKS), len(skeleton.joints)))
     for landmark, joint in found.items():
         landmarks[LANDMARKS.index(landmark), skeleton.index(joint)] = 1
-    nearest = _nearest_in_tree(skeleton, [skeleton.index(joint) for joint in found.values()])
+    nearest = _nearest_in_tree(with_carriers(skeleton), [skeleton.index(joint) for joint in found.values()])
     rate = FPS if same_rate(fps, FPS) else fps
     history = np.maximum(observed - 1 + np.arange(1 - OBSERVED, 1) * rate / FPS, 0)  # a short one holds its first pose
     horizons = np.arange(1, future + 1) * FPS / rate
