@@ -112,6 +112,7 @@ pathlib.Path(f"scores-{os.environ['RANK']}").write_text(json.dumps(scores))
 def test_two_processes_train_resume_and_count_each_window_once(ntu, tmp_path):
     """A clip has 19 windows and a batch 11, so the two never get equal shares."""
     small = {"width": 16, "blocks": 1, "batch_size": 11, "epochs": 2, "schedule": "decay", "device": "cpu"}
+    small["precision"] = "float32"  # in bfloat16 a sum depends on how the batch is shared
     (tmp_path / "script.py").write_text(TWO_PROCESSES)
     words = [*TORCHRUN, "script.py", str(ntu), json.dumps(small)]
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=600)

@@ -118,3 +118,18 @@ def test_a_signal_during_validation_costs_no_epoch(fit, monkeypatch, name):
 def test_training_needs_no_sigusr1(fit, monkeypatch):
     monkeypatch.delattr(signal, "SIGUSR1")
     assert fit(steps=1).is_finished
+
+
+@pytest.mark.parametrize("file", ["checkpoint.safetensors", "best.safetensors"])
+def test_a_run_that_ends_within_its_first_save_goes_on(fit, monkeypatch, file):
+    write = TrainingState._write
+
+    def fail(state, name, **parts):
+        if name == file:
+            raise PosecastError("the disk is full")
+        write(state, name, **parts)
+
+    with monkeypatch.context() as patch, pytest.raises(PosecastError, match="full"):
+        patch.setattr(TrainingState, "_write", fail)
+        fit(epochs=1)
+    assert fit(epochs=1).weights_id == fit("whole", epochs=1).weights_id

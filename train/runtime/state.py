@@ -36,7 +36,7 @@ class TrainingState:
         ways = [network.model.accelerate(group.device, windows, precision) for network in networks]
         log.info("computing in %s", ways[0])
         self.network, self.ema = networks[0], networks[-1]
-        self._pairs = [[t for t in n.state_dict().values() if t.is_floating_point()] for n in (self.ema, self.network)]
+        self._pairs = [_averaged(network) for network in (self.ema, self.network)]
         self._best: Arrays = {}
         self._loss_sum = torch.zeros((), device=group.device)  # summed there, since reading it would stall a GPU
         self._replica: nn.Module = self.network
@@ -96,18 +96,26 @@ class TrainingState:
                 old.unlink()
 
     def save(self, seconds: float) -> None:
-        """Write the weights that forecast, and then the checkpoint, which only resuming needs."""
+        """Write the weights that forecast, the log, and the checkpoint, which only resuming needs.
+
+        The checkpoint goes last, so that the others are never behind it. The very first goes before them, since
+        without it they would look like a run whose checkpoint was deleted.
+        """
         latest = _arrays(self.evaluated().model.state_dict())
         self.progress.seconds += seconds
         if not self.group.is_main:
             return
-        self._write(BEST, model=latest if self.progress.keeps_latest(self.run.settings.keep) else self._best)
         adam = {
             f"{n}.{key}": t for n, state in self.optimiser.state_dict()["state"].items() for key, t in state.items()
         }
         unaveraged = _arrays(self.network.model.state_dict()) if self.run.settings.average else {}
+        checkpoint = {"model": latest, "unaveraged": unaveraged, "best": self._best, "adam": _arrays(adam)}
+        if is_first := not (self.run / CHECKPOINT).exists():
+            self._write(CHECKPOINT, **checkpoint)
         write_atomically(self.run / METRICS, "".join(json.dumps(row) + "\n" for row in self.progress.history).encode())
-        self._write(CHECKPOINT, model=latest, unaveraged=unaveraged, best=self._best, adam=_arrays(adam))
+        self._write(BEST, model=latest if self.progress.keeps_latest(self.run.settings.keep) else self._best)
+        if not is_first:
+            self._write(CHECKPOINT, **checkpoint)
 
     def restore(self) -> bool:
         """Load the run's checkpoint, and return whether it has one."""
@@ -131,6 +139,12 @@ class TrainingState:
     def _write(self, name: str, **parts: Arrays) -> None:
         arrays = {f"{part}.{key}": array for part in parts for key, array in parts[part].items()}
         write_tensors(self.run / name, arrays, progress=asdict(self.progress))
+
+
+def _averaged(network: Network) -> list[Tensor]:
+    """Return the tensors that have a moving average. One that layers share is listed once."""
+    tensors = dict.fromkeys(network.state_dict(keep_vars=True).values())
+    return [tensor.detach() for tensor in tensors if tensor.is_floating_point()]
 
 
 def _arrays(tensors: dict[str, Tensor]) -> Arrays:
