@@ -191,3 +191,13 @@ def test_the_manuals_examples_run(ntu, tmp_path, monkeypatch, cli):
     exec(script, found := {})
     del sys.modules["my_model"]
     assert found["run"].options == {"hidden": 256} and found["scores"]["windows"] == 19
+
+
+class Seeing(Still):
+    def forward(self, observed, image):
+        return super().forward(observed) + image.mean()
+
+
+def test_the_control_without_an_image_asks_for_a_default(ntu):
+    with pytest.raises(PosecastError, match="image=None"):
+        configure(Manifest.open(ntu, "ntu"), {"model": Seeing, "control": "no-image"})

@@ -78,9 +78,11 @@ class OwnModel(Model):
 
     @classmethod
     def has_images(cls, settings: TrainSettings, options: Values) -> bool:
-        """An `image` argument with a default gets one only with --with-features."""
+        """An `image` argument with a default gets one only with --with-features or --control."""
         image = inspect.signature(cls.module_class.forward).parameters.get("image")
-        return image is not None and (image.default is REQUIRED or settings.with_features)
+        if image is not None and image.default is REQUIRED and settings.control == "no-image":
+            raise SettingsError(f"--control no-image calls {cls.name} without one: write `image=None` in its forward")
+        return image is not None and (image.default is REQUIRED or settings.with_features or bool(settings.control))
 
     def accelerate(self, device: torch.device, windows: int, precision: str) -> str:
         """bfloat16 resolves only 4 mm at 1 m, so an unknown network gets it only when it is asked for."""
