@@ -43,15 +43,15 @@ def learning(comparison: Comparison, single_column: bool) -> PaperFigure:
     panels = figure.subplots(2) if single_column else figure.subplots(1, 2)
     titles = {"train_loss": "Training loss", "val_mpjpe": "Validation error (mm)"}
     for axes, (key, title) in zip(panels, titles.items(), strict=True):
-        lines = []
+        lines = {}
         for number, variant in enumerate(comparison.variants):
-            for history in (run.progress().history for run in variant.runs):
+            for history in filter(None, (run.progress().history for run in variant.runs)):
                 epochs, values = ([row[name] for row in history] for name in ("epoch", key))
-                (line,) = axes.plot(epochs, values, marker="." if len(epochs) < 3 else "", **_style(number))
-            lines.append(line)
+                (lines[variant],) = axes.plot(epochs, values, marker="." if len(epochs) < 3 else "", **_style(number))
         axes.set(xlabel="Epoch", ylabel=title, xlim=(0, None))
         axes.grid()
-    _add_legend(figure, lines, comparison.variants)
+    if lines:  # the pretrained run has no curve
+        _add_legend(figure, list(lines.values()), list(lines))
     return figure
 
 
