@@ -146,7 +146,8 @@ def test_their_error_and_radius_on_a_kinect(samples, tmp_path, dataset, folder, 
 
 
 def test_a_marker_moves_with_the_landmark_that_its_name_suggests():
-    markers = [f"{side}{part}" for side in "LR" for part in ("SHO", "ELB", "WRA", "FIN", "ASI", "KNE", "ANK", "HEE")]
+    parts = "FHD BHD SHO UPA ELB FRM WRA WRB FIN ASI PSI THI KNE TIB ANK HEE TOE"
+    markers = [side + part for side in "LR" for part in parts.split()]
     skeleton = build_skeleton(markers)
     anchors = make_rig(skeleton, 30, "z", 12, 30).anchors[0].argmax(axis=1)
     assert [LANDMARKS[anchors[skeleton.index(marker)]] for marker in ("LFIN", "RHEE")] == ["left_wrist", "right_ankle"]
