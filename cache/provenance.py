@@ -11,6 +11,8 @@ from posecast.core.arrays import Array
 
 PROJECTIONS = 4
 TOLERANCE_MM = 0.15  # passes the rounding of a file that is saved again with 4 decimals of a metre
+ANCHOR_SPACING, ANCHOR_REACH = 8, 40  # in frames: the mean gap between anchors, and one that is seldom exceeded
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 # `file` is the size and CRC of the raw file, or 0 if they are unknown. `frames` and `signature` describe the poses.
 # `start` and `stop` are shares of the recording's length, so that they hold at any frame rate.
@@ -23,9 +25,11 @@ class Provenance:
     """A set of recordings, or of stretches of them. `a | b` is the union.
 
     Two recordings are the same if their files have the same bytes, or their poses agree to about 0.1 mm.
+    `anchors` are hashes of some of their frames, as `find_anchors` gives them, by which a trimmed copy is recognised.
     """
 
-    def __init__(self, stretches: Iterable[tuple[Any, ...]] | Array = ()) -> None:
+    def __init__(self, stretches: Iterable[tuple[Any, ...]] | Array = (), anchors: Iterable[Array] = ()) -> None:
+        self.anchors = np.unique(np.concatenate([np.empty(0, "<u8"), *anchors]))
         self.stretches = np.array(stretches if isinstance(stretches, np.ndarray) else list(stretches), STRETCH)
 
     def __len__(self) -> int:
@@ -35,14 +39,24 @@ class Provenance:
         return isinstance(other, Provenance) and self._rows() == other._rows()
 
     def __or__(self, other: "Provenance") -> "Provenance":
-        return Provenance(np.frombuffer(b"".join(sorted(self._rows() | other._rows())), STRETCH))
+        stretches = np.frombuffer(b"".join(sorted(self._rows() | other._rows())), STRETCH)
+        return Provenance(stretches, [self.anchors, other.anchors])
 
     def to_json(self) -> dict[str, Any]:
-        return {"stretches": base64.b64encode(self.stretches.tobytes()).decode()}
+        return {key: base64.b64encode(getattr(self, key).tobytes()).decode() for key in ("stretches", "anchors")}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(np.frombuffer(base64.b64decode(stored["stretches"], validate=True), STRETCH))
+        stretches, anchors = (
+            base64.b64decode(text, validate=True) for text in (stored["stretches"], stored.get("anchors", ""))
+        )
+        return cls(np.frombuffer(stretches, STRETCH), [np.frombuffer(anchors, "<u8")])
+
+    def shared_frames(self, positions: Array) -> tuple[int, int] | None:
+        """Return the start and stop of the part of a recording that repeats a part of one of these, if there is one."""
+        frames, hashes = find_anchors(positions)
+        frames = frames[self.anchors.searchsorted(hashes, "right") > self.anchors.searchsorted(hashes)]
+        return (frames[0] - ANCHOR_REACH, frames[-1] + ANCHOR_REACH) if len(frames) else None
 
     def matches(self, other: "Provenance") -> Iterator[tuple[int, int]]:
         """Yield each row of `self.stretches` with each row of `other.stretches` that is of the same recording."""
@@ -71,6 +85,20 @@ def signature(positions: Array) -> Array:
     sizes = np.fmax(np.abs(positions), 0).reshape(frames, joints * 3)  # NaN becomes 0
     by_frame = sizes @ _weights(joints, 1).repeat(3, axis=0)
     return np.asarray((by_frame * _weights(frames, 2)).sum(axis=0))
+
+
+def find_anchors(positions: Array) -> tuple[Array, Array]:
+    """Return the numbers and hashes of about every eighth frame. The content chooses them, so a cut does not move them.
+
+    A hash covers three frames that differ, since unrelated recordings may hold the same rest pose. Which axis is up
+    does not matter.
+    """
+    bits = np.fmax(np.abs(positions), 0).astype("<f4").view("<u4").sum(axis=-1, dtype="<u8")
+    poses = bits @ (np.arange(1, 2 * bits.shape[1], 2, dtype="<u8") ** 9)
+    first, second, third = poses[:-2], poses[1:-1], poses[2:]
+    hashes = ((first * _GOLDEN + second) * _GOLDEN + third) * _GOLDEN
+    frames = np.flatnonzero((first != second) & (second != third) & (hashes < 2**64 // ANCHOR_SPACING))
+    return frames, hashes[frames]
 
 
 @lru_cache(maxsize=512)

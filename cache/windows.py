@@ -16,7 +16,7 @@ from posecast.core.hashing import checksum, fingerprint
 from .drop_reasons import FILTER_ARRAYS, last_observed_frames, window_reasons
 from .manifest import BY_TIME, DEFAULT_NAME, SPLITS, TIME_SHARES, Manifest
 from .missing import find_missing
-from .provenance import Provenance, signature
+from .provenance import Provenance, find_anchors, signature
 from .rows import Rows
 from .shard import Place, Shard, read_shard
 from .window_settings import WindowSettings
@@ -76,6 +76,7 @@ class Windows:
         self.with_features, self.scoring, self.traits = with_features, manifest.scoring, manifest.traits
         self.encoder: dict[str, Any] | None = None  # how the features were made
         self.clips: list[str] = []
+        self._is_users = bool(manifest.description)  # nobody trims the clips of a published dataset
         self._recordings: list[_Recording] = []
         stages = manifest.window_stages(with_features)
         done = manifest.finished(stages)
@@ -156,31 +157,39 @@ class Windows:
 
     def provenance(self) -> Provenance:
         """Return the recordings that these windows come from. One that is split by time counts only in part."""
-        stretches = [TIME_SHARES[split] for split in self.splits]
-        return Provenance(
-            (*self._identify(recording), *stretch)
-            for recording in self._recordings
-            for stretch in (stretches if recording.is_split_by_time else [(0, 1)])
-        )
+        stretches, anchors = [], []
+        for recording in self._recordings:
+            shares = [TIME_SHARES[split] for split in self.splits] if recording.is_split_by_time else [(0, 1)]
+            stretches += [(*self._identify(recording), *share) for share in shares]
+            for share in shares if self._is_users else ():
+                start, stop = (round(end * recording.frames) for end in share)
+                anchors.append(find_anchors(self._poses(recording)[start:stop])[1])
+        return Provenance(stretches, anchors)
 
     def overlap(self, other: Provenance) -> Array:
         """Return a mask of the windows that share a frame with the recordings, or the stretches, of `other`."""
-        shared = np.zeros(len(self), bool)
-        bounds = self.index["clip"].searchsorted(np.arange(len(self.clips) + 1))
+        spans: list[tuple[int, int, int]] = []  # a clip, and the start and stop of its frames that `other` has
         whole = Provenance((*self._identify(recording), 0, 1) for recording in self._recordings)
         for clip, match in whole.matches(other):
-            rows, frames = slice(bounds[clip], bounds[clip + 1]), self._recordings[clip].frames
-            start, stop = (round(float(other.stretches[end][match]) * frames) for end in ("start", "stop"))
+            stretch, frames = other.stretches[match], self._recordings[clip].frames
+            spans.append((clip, round(float(stretch["start"]) * frames), round(float(stretch["stop"]) * frames)))
+        unmatched = set(range(len(self.clips))) - {span[0] for span in spans}
+        for clip in unmatched if len(other.anchors) else ():
+            if span := other.shared_frames(self._poses(self._recordings[clip])):
+                spans.append((clip, *span))
+        shared = np.zeros(len(self), bool)
+        bounds = self.index["clip"].searchsorted(np.arange(len(self.clips) + 1))
+        for clip, start, stop in spans:
+            rows = slice(bounds[clip], bounds[clip + 1])
             first = self.index["frame"][rows] - (self.window.observed - 1)
             shared[rows] |= (first < stop) & (first + self.window.length > start)
         return shared
 
     def _identify(self, recording: _Recording) -> tuple[int, int, Array]:
-        return (
-            recording.file_key,
-            recording.frames,
-            signature(self.positions.span(recording.first_row, recording.frames)),
-        )
+        return recording.file_key, recording.frames, signature(self._poses(recording))
+
+    def _poses(self, recording: _Recording) -> Array:
+        return self.positions.span(recording.first_row, recording.frames)
 
     def _numbered(self, names: list[str]) -> Array:
         return np.unique(names, return_inverse=True)[1][self.index["clip"]]

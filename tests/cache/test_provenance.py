@@ -62,6 +62,18 @@ def test_only_the_learned_stretch_of_a_long_recording_counts(tmp_path):
     assert whole.subset(~whole.overlap(learned)).index["frame"].tolist() == list(range(1400 + 11, 2000 - 30))
 
 
+def test_a_trimmed_copy_is_recognised_and_a_shared_rest_pose_is_not(tmp_path):
+    random = np.random.default_rng(0)
+    long, other = (walk(300, 1) + random.normal(0, 0.002, (300, 25, 3)) for _ in range(2))
+    long[:30] = other[:30] = long[0]
+    learned = clips(tmp_path / "first", {"a.csv": made.csv_text(long)}).provenance()
+    parts = {"cut": long[101:143], "joined": np.concatenate([long[-60:], other[::-1]]), "other": other}
+    windows = clips(tmp_path, {f"{name}.csv": made.csv_text(poses) for name, poses in parts.items()})
+    assert seen(windows, Provenance() | learned) == ["cut", "joined"]
+    left = windows.subset(~windows.overlap(learned))
+    assert left.clips == ["joined", "other"] and 60 + 2 <= left[0]["frame"] <= 60 + 2 + 40
+
+
 def test_thousands_of_similar_recordings_are_told_apart():
     random = np.random.default_rng(0)
     poses = walk(42, 0)[:, :5] * 1000 + random.normal(0, 5, (3000, 42, 5, 3))
