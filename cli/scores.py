@@ -2,20 +2,11 @@
 
 from typing import Any
 
+from posecast.train.scoring.protocols import scope
+
 from .text import table
 
 HORIZONS = 4  # in the headline's table
-
-
-def scope(result: dict[str, Any]) -> str:
-    """Return a line that says what was scored."""
-    over = f"the actions {', '.join(result['actions'])}" if result["mean_over"] == "actions" else "windows"
-    features = " with features" if result["with_features"] else ""
-    return (
-        f"{result['dataset']} {result['split']}, protocol {result['protocol']}: {result['windows']:,} windows of "
-        f"{result['observed']} + {result['future']} frames{features}, "
-        f"{result['joints']} joints, in mm, mean over {over}"
-    )
 
 
 def evaluated(result: dict[str, Any], tables: bool = False) -> str:

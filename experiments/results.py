@@ -12,6 +12,7 @@ from posecast.cache.manifest import SPLITS, Manifest
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
 from posecast.core.hashing import fingerprint
+from posecast.train.data.windows import data_fingerprint
 from posecast.train.resuming import differences, is_past
 from posecast.train.run import Run
 from posecast.train.scoring.protocols import choose_windows
@@ -75,7 +76,7 @@ class ResultStore:
         test = self._splits(scores["observed"], scores["future"], scores["with_features"])[-1]
         actions = Counter(test.actions[action] for action in test.index["action"][choose_windows(test, self.protocol)])
         return (
-            run.fingerprint == fingerprint([training.fingerprint, validation.fingerprint])
+            run.fingerprint == data_fingerprint(training, validation)
             and (scores["fingerprint"], scores["protocol"]) == (test.fingerprint, self.protocol)
             and {name: action["windows"] for name, action in scores["per_action"].items()} == actions
         )

@@ -9,6 +9,7 @@ import msgspec
 
 from posecast.cache.manifest import Manifest
 from posecast.cache.missing import find_missing
+from posecast.train.scoring.protocols import scope
 
 from .grid import Point, Sweep
 from .results import Result
@@ -38,7 +39,7 @@ def summarise_sweep(plan: Sweep, manifest: Manifest, points: Sequence[Point]) ->
     blocks = [_run_text(run) for run in runs if run["by_action"]]
     if blocks:
         blocks.append("In brackets: the published figure, where protocol and window are the same.")
-    lines = [f"{len(runs)} of {len(points)} runs are scored.", *dict.fromkeys(_scope(run["scores"]) for run in runs)]
+    lines = [f"{len(runs)} of {len(points)} runs are scored.", *dict.fromkeys(scope(run["scores"]) for run in runs)]
     if runs and "model" not in plan.grid:
         lines.append(f"The model is {runs[0]['scores']['model']}.")
     if rows:
@@ -115,12 +116,3 @@ def _run_text(run: Mapping[str, Any]) -> str:
     about = f"{run['epochs']:.4g} epochs, {state}; checkpoints averaged: {len(run['scores']['weights'])}; {losses}"
     unscored = [f"The test split has no whole {action}." for action in run["unscored_actions"]]
     return "\n".join([f"{run['name']}: {about}", table.text(), *unscored])
-
-
-def _scope(scores: Mapping[str, Any]) -> str:
-    over = f"the actions {', '.join(scores['actions'])}" if scores["mean_over"] == "actions" else "windows"
-    frames = "frames with features" if scores["with_features"] else "frames"
-    return (
-        f"{scores['dataset']} {scores['split']}, protocol {scores['protocol']}: {scores['windows']:,} windows of "
-        f"{scores['observed']} + {scores['future']} {frames}, {scores['joints']} joints, in mm, mean over {over}"
-    )

@@ -1,6 +1,8 @@
 """Which windows a score covers. p8 and p256 are the drawn test sets of the Human3.6M literature."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,16 @@ SEED, LOWEST_DRAW, END_MARGIN, FIRST_FUTURE = 1234567890, 16, 150, 50
 
 def horizons_ms(frames: int, fps: float) -> list[int]:
     return [round(1000 * k / fps) for k in range(1, frames + 1)]
+
+
+def scope(scores: Mapping[str, Any]) -> str:
+    """Return a line that says what a result of `evaluate` covers."""
+    over = f"the actions {', '.join(scores['actions'])}" if scores["mean_over"] == "actions" else "windows"
+    frames = "frames with features" if scores["with_features"] else "frames"
+    return (
+        f"{scores['dataset']} {scores['split']}, protocol {scores['protocol']}: {scores['windows']:,} windows of "
+        f"{scores['observed']} + {scores['future']} {frames}, {scores['joints']} joints, in mm, mean over {over}"
+    )
 
 
 def draw_frames(lengths: list[int], draws: int) -> list[list[int]]:
