@@ -42,7 +42,11 @@ def worst_anomaly(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Anomaly:
         reasons = filtered["frame_verdict"]
         if len(bad := np.flatnonzero(~np.isin(reasons, (KEPT, UNLABELLED)))):
             share, frame = len(bad) / len(reasons), _middle(bad)
-            anomalies.append(Anomaly(share, f"{share:.0%} bad frames: {DROP_REASONS[reasons[frame]]}", frame))
+            why = f"{share:.0%} bad frames: {DROP_REASONS[reasons[frame]]}"
+            posed = parsed["frame"][np.isfinite(parsed["positions"]).any(axis=(1, 2))]
+            if len(posed) and not len(cropped):  # with no picture, a frame that has no pose would be drawn blank
+                frame = int(posed[np.abs(posed.astype(int) - frame).argmin()])
+            anomalies.append(Anomaly(share, why, frame))
         if len(jumps := np.flatnonzero(filtered["step_verdict"] == JUMP)):
             anomalies.append(Anomaly(0.5, "the body jumps", int(jumps[0])))
     if len(cropped):

@@ -74,3 +74,11 @@ def test_preview_without_a_camera(cli, raw, tmp_path):
     cli("prepare", "h36m", "--raw", raw)
     cli("preview", "h36m", "--out", tmp_path / "sheet.png")
     assert count(tmp_path / "sheet.png", pictures.CHOSEN) > 100
+
+
+def test_the_preview_of_a_clip_with_a_gap_and_no_video_shows_a_pose(cli, raw, tmp_path):
+    poses = walk(60)
+    poses[20:25] = np.nan
+    cli("prepare", "clips", "--raw", write(raw, {"a.csv": made.csv_text(poses), "clips.toml": made.toml(fps=30)}))
+    cli("preview", "clips", "a", "--out", tmp_path / "a.png")
+    assert count(tmp_path / "a.png", pictures.CHOSEN) > 500
