@@ -61,9 +61,11 @@ class Forecaster:
         run's, and forecasts then have all of them. `units` is a name such as "m", or the millimetres in one unit.
         `up` is an axis such as "z" or "-y". By default, joints, rate and axes are those of the training data.
         The model runs on `threads` cores, by default all. `device` is for the image networks.
+        With "pretrained", the defaults are those of `pretrained`.
         """
         if is_pretrained(run):
-            return cls.pretrained(joints or "kinect", fps=fps or 30, units=units, up=up, threads=threads or 1)
+            given: dict[str, Any] = {"joints": joints, "fps": fps, "threads": threads}
+            return cls.pretrained(units=units, up=up, **{k: value for k, value in given.items() if value is not None})
         machine = Machine(jobs=threads, device=device)
         model = Trained(Run.open(run), machine.workers)
         bodies = model.own_bodies() if joints is None else [_body(joints)]

@@ -224,6 +224,8 @@ def test_wrong_keywords_and_units_are_refused():
     for keywords in ({"fps": 0}, {"fps": "30"}, {"units": "yards"}, {"up": "north"}, {"joints": "kinetic"}):
         with pytest.raises(SettingsError):
             Forecaster.pretrained(**keywords)
+        with pytest.raises(SettingsError):
+            Forecaster.load("pretrained", **keywords)
     with pytest.raises(InputError, match=r'must be in metres, and these look like millimetres.*units="mm"'):
         started(units="m")
     with pytest.raises(InputError, match="finite number of seconds"):
