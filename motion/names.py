@@ -1,6 +1,7 @@
 """Comparing joint names whatever their case, separators, prefix and way of saying left and right."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -71,7 +72,7 @@ def find_pairs(joints: Sequence[str]) -> list[list[str]]:
 
 
 def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(re.split(r"[:|]", name)[-1])]
+    return [word.lower() for word in _WORD.findall(re.split(r"[:|]", unicodedata.normalize("NFC", name))[-1])]
 
 
 def _key(words: list[str]) -> str:

@@ -11,6 +11,8 @@ JITTER_S = 0.004  # by which a time stamp may be off, and so the farthest that a
 RATE_TOLERANCE = 0.002  # 29.97 passes for 30
 DEFAULT_FPS = 30.0
 _EXACT_S = 1e-6
+# What a file says of time: nothing; times or a rate; or only frame numbers. The parse array `clock` ends with it.
+BARE_ROWS, TIME_STAMPS, FRAME_NUMBERS = range(3)
 
 
 def same_rate(first: float, second: float) -> bool:

@@ -5,14 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from posecast.core.arrays import Array
-from posecast.motion.timing import sample_rate
+from posecast.motion.timing import BARE_ROWS, FRAME_NUMBERS, TIME_STAMPS, sample_rate
 from posecast.pipeline.readers.recording import Recording, UnstatedError
 from posecast.pipeline.sources.raw import RawFile
 
 from .clips_toml import Description
 
-# What a file says of time: nothing; times or a rate; or only frame numbers. The parse array `clock` ends with it.
-ROWS, TIME_STAMPS, FRAME_NUMBERS = range(3)
 SECONDS_PER = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ticks": 1e-7, "ns": 1e-9}
 MAX_BODIES = 10_000
 MAX_SECONDS = 1e8  # from the first sample to the last
@@ -48,7 +46,7 @@ def read_clock(file: RawFile, recording: Recording, description: Description) ->
             raise file.damaged(f"frame numbers must be whole and 0 or more; entry {bad[0] + 1} is {frames[bad[0]]:g}")
         times, timing = frames / rate, FRAME_NUMBERS
     else:
-        times, timing = np.empty(len(recording.positions)), ROWS
+        times, timing = np.empty(len(recording.positions)), BARE_ROWS
         for rows in bodies.values():
             times[rows] = np.arange(len(rows)) / rate
 
