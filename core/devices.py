@@ -41,7 +41,7 @@ def choose_device(asked: str = "auto", local_rank: int | None = None) -> str:
     torch cannot drive is an error. One that merely is in the machine is passed over, with a warning.
     """
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", asked):
-        raise SettingsError(f"--device {asked} is not on this machine: give auto, cpu, cuda or cuda:N")
+        raise SettingsError(f"--device must be auto, cpu, cuda (for a GPU) or cuda:N, not {asked!r}")
     given = any(os.environ.get(name, "") not in NO_GPU for name in GPU_VARIABLES)
     required = given or asked != "auto"
     # Importing torch takes seconds, which a machine with no NVIDIA driver is spared.

@@ -147,3 +147,9 @@ def test_tensorboard_gets_each_validation_once(fit):
     logged = events.EventAccumulator(str(run / "tensorboard")).Reload().Scalars("val_mpjpe")
     assert [row.step for row in logged] == [row["step"] for row in history(run)]
     assert [row.value for row in logged] == pytest.approx([row["val_mpjpe"] for row in history(run)])
+
+
+def test_only_the_processes_on_a_node_share_its_memory(monkeypatch):
+    monkeypatch.setattr("posecast.train.runtime.memory._kernel_bytes", lambda file, key: 1000)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert free_bytes(ProcessGroup(torch.device("cpu"), size=8)) == 500

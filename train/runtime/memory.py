@@ -30,10 +30,11 @@ def free_bytes(group: ProcessGroup) -> int:
     if group.device.type == "cuda":
         torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(group.device)[0]
+    sharing = min(int(os.environ.get("LOCAL_WORLD_SIZE", group.size)), group.size)  # the processes on this node
     if sys.platform != "linux":
         import psutil  # on Linux it needs the `resource` module, and knows no job's limit
 
-        return int(psutil.virtual_memory().available) // group.size
+        return int(psutil.virtual_memory().available) // sharing
     limits = [int(os.environ.get("SLURM_MEM_PER_NODE", 0)) << 20]
     for line in groups.read_text().splitlines() if (groups := Path("/proc/self/cgroup")).exists() else []:
         own = Path(line.split(":", 2)[2].lstrip("/"))
@@ -41,7 +42,7 @@ def free_bytes(group: ProcessGroup) -> int:
             files = [CGROUPS / level / "memory.max", CGROUPS / "memory" / level / "memory.limit_in_bytes"]
             limits += [int(text) for file in files if file.exists() and (text := file.read_text().strip()).isdigit()]
     available, used = _kernel_bytes("/proc/meminfo", "MemAvailable:"), _kernel_bytes("/proc/self/status", "VmRSS:")
-    return min([available, *(limit - used for limit in limits if limit)]) // group.size
+    return min([available, *(limit - used for limit in limits if limit)]) // sharing
 
 
 def _kernel_bytes(file: str, key: str) -> int:
