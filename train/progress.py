@@ -27,7 +27,7 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
 
     def learning_rate(self, settings: TrainSettings, epoch_steps: int) -> float:
-        done = (self.step + 0.5) / min(settings.steps or math.inf, settings.epochs * epoch_steps)
+        done = (self.step + 0.5) / settings.length(epoch_steps)
         factors = {
             "cycle": max(min(done / WARM_UP, (1 - done) / (1 - WARM_UP)), 0),
             "plateau": 0.1**self.cuts,

@@ -1,6 +1,7 @@
 """The checks on going on with a run that exists, so that it never claims settings or data that it did not have."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -70,7 +71,7 @@ def resumed_config(run: Run, given: Mapping[str, Any], options: Mapping[str, Any
     return replace(wanted, options=run.options)
 
 
-def resumed_run(started: Run, config: Config, fingerprint: str) -> Run:
+def resumed_run(started: Run, config: Config, fingerprint: str, windows: int) -> Run:
     """Return `started` with the length of `config`, having checked that the data have this `fingerprint` still."""
     if started.fingerprint != fingerprint:
         raise PosecastError(
@@ -79,7 +80,8 @@ def resumed_run(started: Run, config: Config, fingerprint: str) -> Run:
         )
     old, new, step = started.settings, config.settings, _furthest(started).progress().step
     changes = started.length_changes
-    if step and old.schedule == "cycle" and (old.epochs, old.steps) != (new.epochs, new.steps):
+    epoch_steps = math.ceil(windows / (old.batch_size or 1))
+    if step and old.schedule == "cycle" and old.length(epoch_steps) != new.length(epoch_steps):
         changes = [*changes, LengthChange(step, old.epochs, old.steps)]  # its learning rates were another length's
     return replace(started, settings=new, length_changes=changes)
 

@@ -49,6 +49,10 @@ class TrainSettings(Settings):
         if not self.augmentations <= set(AUGMENTATIONS):
             raise SettingsError(f"--augment takes none, or some of {'+'.join(AUGMENTATIONS)}; not {self.augment!r}")
 
+    def length(self, epoch_steps: int) -> int:
+        """Return the number of steps that --epochs and --steps allow."""
+        return min(self.steps or self.epochs * epoch_steps, self.epochs * epoch_steps)
+
     @property
     def augmentations(self) -> set[str]:
         return set(self.augment.split("+")) - {"none"}

@@ -65,7 +65,7 @@ def train(
         training.require_some(2 * group.size)  # batch norm needs two in each process
         fingerprint = data_fingerprint(training, validation)
         if started:
-            run = resumed_run(started, config, fingerprint)
+            run = resumed_run(started, config, fingerprint, len(training))
         else:
             run = new_run(Path(out), config, manifest, training, fingerprint, group)
         if run.settings.init and not started:

@@ -121,7 +121,7 @@ def _source(function: FunctionType) -> str:
 
 def _references(function: FunctionType) -> dict[str, Any]:
     """Return a function's defaults and what it takes from outside, following `layers.Block` into its module."""
-    found = {"defaults": (function.__defaults__, function.__kwdefaults__)} | inspect.getclosurevars(function).nonlocals
+    found = {"defaults": (function.__defaults__, function.__kwdefaults__), **inspect.getclosurevars(function).nonlocals}
     for code in _nested(function.__code__):
         name, value = "", None
         for step in dis.get_instructions(code):

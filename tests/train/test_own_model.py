@@ -18,6 +18,7 @@ from posecast.train import evaluate, train
 from posecast.train.configure import configure
 from posecast.train.models.lookup import model_class
 from posecast.train.models.model import DataSpec
+from posecast.train.runtime.state import _averaged
 
 SOURCE = """
 import pathlib
@@ -196,6 +197,11 @@ def test_the_manuals_examples_run(ntu, tmp_path, monkeypatch, cli):
 class Seeing(Still):
     def forward(self, observed, image):
         return super().forward(observed) + image.mean()
+
+
+def test_a_layer_with_two_names_is_averaged_once():
+    layer = torch.nn.Linear(1, 1)
+    assert len(_averaged(torch.nn.Sequential(layer, layer))) == 2
 
 
 def test_the_control_without_an_image_asks_for_a_default(ntu):

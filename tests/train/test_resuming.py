@@ -133,3 +133,8 @@ def test_a_run_that_ends_within_its_first_save_goes_on(fit, monkeypatch, file):
         patch.setattr(TrainingState, "_write", fail)
         fit(epochs=1)
     assert fit(epochs=1).weights_id == fit("whole", epochs=1).weights_id
+
+
+def test_a_limit_that_is_never_reached_is_no_change_of_length(fit):
+    fit(epochs=1)
+    assert not fit(steps=500).notes
