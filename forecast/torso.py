@@ -32,7 +32,7 @@ class GuessedTorso:
         at = landmarks_of(skeleton.joints, skeleton.parents)
         self._pelvis, self._head, self._across = at["pelvis"], at["head"], np.zeros(len(skeleton.joints), np.float32)
         for part, weight in ACROSS.items():
-            if None not in (pair := [at.get(f"{side}_{part}") for side in SIDES]):
+            if len(pair := [at[name] for side in SIDES if (name := f"{side}_{part}") in at]) == 2:
                 self._across[pair] = weight, -weight
         parents = [*skeleton.parents, *[self._pelvis] * len(PLACES)]
         self._network = load(replace(skeleton, joints=[*skeleton.joints, *PLACES], parents=parents))
