@@ -115,6 +115,8 @@ def _check_resumable(point: Point) -> None:
     if not run:
         return
     changed = {key: values for key, values in differences(run, point.config).items() if key not in BUDGET}
+    if "model_code" in changed:
+        raise SettingsError(f"{run.folder} was trained with other code than its model has now: choose a new --out")
     if changed:
         told = "; ".join(f"{key} was {was}, and is now {now}" for key, (was, now) in changed.items())
         raise SettingsError(f"{run.folder} has other settings ({told}): give the earlier ones, or choose a new --out")
