@@ -7,8 +7,8 @@ and last sample's time, and what it tells time by. In the public datasets row t 
 import numpy as np
 
 from posecast.core.arrays import Array, Arrays
+from posecast.motion.timing import FRAME_NUMBERS, TIME_STAMPS
 
-BARE_ROWS, TIME_STAMPS, FRAME_NUMBERS = range(3)
 NO_FRAME = -1
 SAME_RATE = 0.02  # relative; phones miss their nominal rate by about this much
 SAME_DURATION_S, CLOCK_DRIFT = 0.1, 0.002
