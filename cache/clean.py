@@ -1,4 +1,4 @@
-"""The one place that deletes from a cache."""
+"""`posecast clean`: deleting superseded stage folders and temporary files from a cache."""
 
 import re
 import shutil
@@ -21,8 +21,8 @@ class Leftover:
 def clean(manifest: Manifest, *, dry_run: bool = False, force: bool = False) -> list[Leftover]:
     """Delete stage folders that the manifest no longer names, and the temporary files of dead jobs.
 
-    Without `force`, a folder is spared while its successor is unfinished or lacks clips whose sources
-    have gone: it may hold the only copy of that work.
+    Without `force`, an old folder is kept while the stage's current folder is unfinished or lacks clips whose
+    raw files have gone: the old folder may hold the only copy of that work.
     """
     done = manifest.finished(manifest.stages)
     lacking = {problem["stage"] for problem in list_problems(manifest, done) if problem["state"] == "gone"}

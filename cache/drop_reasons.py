@@ -14,12 +14,12 @@ FILTER_ARRAYS = ("frame_verdict", "step_verdict", "action")
 
 
 def window_reasons(filtered: Arrays, window: WindowSettings) -> Array:
-    """Return the reason for each window of a clip. Window `i` starts at frame `i`."""
+    """Return each window's index into `DROP_REASONS`, from a clip's `filter` arrays. Window `i` starts at frame `i`."""
     return span_reasons(filtered, window.observed, window.length)
 
 
 def span_reasons(filtered: Arrays, observed: int, length: int) -> Array:
-    """Return the reason for each run of `length` frames, of which the first `observed` are observed."""
+    """Return the drop reason of each window of `length` frames, of which the first `observed` are the input."""
     if "frame_verdict" not in filtered:  # a dataset with no filter stage keeps every window
         return np.zeros(max(len(filtered["action"]) - length + 1, 0), np.uint8)
     frames, steps = filtered["frame_verdict"], filtered["step_verdict"]

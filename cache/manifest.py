@@ -28,14 +28,14 @@ Finished = dict[str, dict[str, Header]]  # by stage and shard
 
 
 class Copy(NamedTuple):
-    """One place where a raw file lies. Only loose files have times."""
+    """One location of a raw file. `mtime_ns` is None for a member of an archive."""
 
     source: str  # a folder or an archive
     member: str  # the path inside it
     size: int
     crc32: int | None
     mtime_ns: int | None
-    inode: str = ""  # its number and its time of change, which no copy or edit preserves
+    inode: str = ""  # the inode number and ctime, which no copy or edit preserves
     sample_crc32: int | None = None  # of some pieces of a video, which is too large to read for a scan
 
     def __str__(self) -> str:
@@ -47,7 +47,7 @@ class FileEntry(TypedDict):
     copies: list[Any]  # each a `Copy`, or the list that JSON makes of one
     conflict: bool  # the copies differ
     gone: NotRequired[bool]  # the last scan found no copy
-    read_with: NotRequired[dict[str, Any]]  # the earlier values of facts, such as fps, that changed after it had gone
+    read_with: NotRequired[dict[str, Any]]  # the old values of settings, such as fps, changed since the file has gone
 
 
 class ClipEntry(TypedDict):
@@ -55,7 +55,7 @@ class ClipEntry(TypedDict):
     split: str  # one of SPLITS, or BY_TIME
     subject: str
     files: dict[str, FileEntry]  # by role: "skeleton", "video", ...
-    given_name: NotRequired[str]  # its files' name, if a folder was put before that to tell it from another clip
+    given_name: NotRequired[str]  # the name from its files, if a folder was prefixed to make the clip's name unique
 
 
 class SourceEntry(TypedDict):
@@ -117,7 +117,7 @@ class Manifest:
     sources: dict[str, SourceEntry] = field(default_factory=dict)
     clips: dict[str, ClipEntry] = field(default_factory=dict)
     copies: dict[str, str] = field(default_factory=dict)  # clips that readers skip, and the clip that each repeats
-    compared: str = ""  # a hash of the shards in which `copies` were looked for
+    compared: str = ""  # a hash of the clips and shards that were last searched for `copies`
     revision: int = 0  # how often the rate or the axes were corrected, each time making all shards out of date
     withdrawn: dict[str, str] = field(default_factory=dict)  # damaged files that were deleted, and why
     stages: dict[str, StageEntry] = field(default_factory=dict)  # each after those it reads
@@ -157,17 +157,17 @@ class Manifest:
 
     @property
     def window_stage(self) -> str:
-        """The stage whose shards tell which windows a clip has."""
+        """The name of the stage whose shards determine which windows a clip has."""
         return "filter" if "filter" in self.stages else "joints"
 
     def window_stages(self, with_features: bool) -> list[str]:
         """List the stages that a reader of windows opens."""
         if with_features and "features" not in self.stages:
-            raise SettingsError(f"{self.dataset} has no images, so it has no features")
+            raise SettingsError(f"{self.dataset} has no images, so it has no features: use its skeletons alone")
         return [self.window_stage, "joints", *(["features"] if with_features else [])]
 
     def command(self, verb: str, *arguments: str) -> str:
-        """Return the command that does `verb` to this preparation, for messages."""
+        """Return the command line `posecast VERB DATASET ARGUMENTS` for this preparation, to quote in messages."""
         name = "" if self.folder.name == DEFAULT_NAME else f" --name {self.folder.name}"
         return f"`posecast {shlex.join([verb, self.dataset, *arguments])}{name}`"
 
@@ -209,7 +209,7 @@ class Manifest:
         return self.folder / self.stages[stage]["folder"] / f"{shard}.h5"
 
     def finished(self, stages: Iterable[str], among: Container[str] | None = None) -> Finished:
-        """For `stages` and all that they read, return the shards that were made from the present inputs."""
+        """Return the headers of the up-to-date shards of `stages` and the stages they read, within `among` if given."""
         done: Finished = {}
 
         def visit(stage: str) -> None:
@@ -231,7 +231,7 @@ class Manifest:
         return done
 
     def pending(self, stage: str, done: Finished | None = None) -> list[str]:
-        """List the shards that are unfinished, or out of date and can be redone, here or in an earlier stage."""
+        """List the shards that are unfinished, or outdated and can be redone, in `stage` or a stage that it reads."""
         entry, done = self.stages[stage], done or self.finished([stage])
         version, role = entry.get("version", FIRST_VERSION), entry.get("role")
         earlier = {shard for name in entry["reads"] for shard in self.pending(name, done)}

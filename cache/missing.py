@@ -18,9 +18,9 @@ class Problem(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class Missing:
-    """The counts of clips that readers of a preparation do not get, in all splits. It is false if there are none."""
+    """The counts of the clips, in all splits, that a preparation lacks. The object is falsy if nothing is missing."""
 
-    clips: int = 0  # all of them, missing or not
+    clips: int = 0  # all clips of the preparation, missing or not
     damaged: int = 0
     gone: int = 0  # their files were deleted before they were read
     unfinished: int = 0
@@ -42,10 +42,10 @@ class Missing:
 
 
 def find_missing(manifest: Manifest, with_features: bool = False, done: Finished | None = None) -> Missing:
-    """Count what the stages that windows are read from lack. `done` saves looking for their finished shards."""
+    """Count the clips that `Windows` will not get. `done` is the result of `manifest.finished`, if already known."""
     stages = manifest.window_stages(with_features)
     done = done or manifest.finished(stages)
-    # Copies that differ cost a clip only in a stage that reads them, and are then listed under that stage.
+    # Conflicting copies of a file count only once a stage reads that file, and are then listed under that stage.
     problems = [p for p in list_problems(manifest, done) if p["stage"] != "scan" or not p["clip"]]
     states = {
         clip: "unfinished"

@@ -1,4 +1,4 @@
-"""Which recordings some windows come from, identified by content, so that no name or setting hides a repeat."""
+"""The recordings that windows come from, identified by content, so that a renamed copy is still recognised."""
 
 import base64
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +10,7 @@ import numpy as np
 from posecast.core.arrays import Array
 
 PROJECTIONS = 4
-TOLERANCE_MM = 0.15  # passes the rounding of a file that is saved again with 4 decimals of a metre
+TOLERANCE_MM = 0.15  # allows for the rounding of a file that is saved again with 4 decimals of a metre
 ANCHOR_SPACING, ANCHOR_REACH = 8, 40  # in frames: the mean gap between anchors, and one that is seldom exceeded
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
@@ -59,7 +59,7 @@ class Provenance:
         return (frames[0] - ANCHOR_REACH, frames[-1] + ANCHOR_REACH) if len(frames) else None
 
     def matches(self, other: "Provenance") -> Iterator[tuple[int, int]]:
-        """Yield each row of `self.stretches` with each row of `other.stretches` that is of the same recording."""
+        """Yield the pairs of indices into `self.stretches` and `other.stretches` that are of the same recording."""
         ours, theirs = self.stretches, other.stretches
         for row, found in _near(ours["file"], theirs["file"], 0):
             if ours["file"][row]:
@@ -68,7 +68,7 @@ class Provenance:
         keys = [each["frames"] * 1e6 + each["signature"][:, 0].astype(float) for each in (ours, theirs)]
         for row, found in _near(keys[0], keys[1], TOLERANCE_MM):
             is_close = (np.abs(theirs["signature"][found] - ours["signature"][row]) <= TOLERANCE_MM).all(axis=1)
-            if ours["signature"][row].any():  # else nobody is in it
+            if ours["signature"][row].any():  # a recording with no pose has a zero signature
                 yield from ((row, match) for match in found[is_close].tolist())
 
     def _rows(self) -> set[bytes]:
@@ -76,10 +76,10 @@ class Provenance:
 
 
 def signature(positions: Array) -> Array:
-    """Return a few projections of a recording's (frames, joints, 3) millimetres.
+    """Return a recording's signature: a few pseudo-random projections of `positions` (frames, joints, 3), in mm.
 
-    Those of two recordings differ by about the root-mean-square difference of their poses. Which axis is up does
-    not matter.
+    The signatures of two recordings differ by about the root-mean-square difference of their poses. Which axis is
+    up does not matter.
     """
     frames, joints, _ = positions.shape
     sizes = np.fmax(np.abs(positions), 0).reshape(frames, joints * 3)  # NaN becomes 0
@@ -103,13 +103,13 @@ def find_anchors(positions: Array) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=512)
 def _weights(count: int, salt: int) -> Array:
-    """Return (count, PROJECTIONS) weights that look random, from a formula, as a generator's stream may change."""
+    """Return (count, PROJECTIONS) pseudo-random weights. A formula makes them, as NumPy's generators may change."""
     rates = np.sqrt(np.array([2.0, 3, 5, 7]) * 11**salt)
     return np.sin(np.arange(1.0, count + 1)[:, None] ** 2 * rates) * np.sqrt(2 / max(count, 1))
 
 
 def _near(ours: Array, theirs: Array, tolerance: float) -> Iterator[tuple[int, Array]]:
-    """Yield each row of `ours` that has values of `theirs` within `tolerance`, with the rows of those."""
+    """Yield each index of `ours` with the indices of the values in `theirs` within `tolerance`, if there are any."""
     order = theirs.argsort()
     first, last = theirs[order].searchsorted(ours - tolerance), theirs[order].searchsorted(ours + tolerance, "right")
     for row in np.flatnonzero(last > first).tolist():

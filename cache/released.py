@@ -1,4 +1,4 @@
-"""The facts that a manifest of format 1 does not store. This table is part of that format, and never grows."""
+"""The up axis and traits for manifests of format 1, which do not store them. The table below is frozen."""
 
 from collections.abc import Mapping
 from contextlib import suppress

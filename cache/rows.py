@@ -1,4 +1,4 @@
-"""One array that lies in many shards, read through memory maps."""
+"""One array that is spread over many shards, read through memory maps."""
 
 import mmap
 import os
@@ -14,13 +14,13 @@ from posecast.core.errors import PosecastError
 
 from .shard import Place, file_identity
 
-# Each map holds a file descriptor. Of the usual 1024, this share keeps a few hundred shards mapped.
+# Each map holds a file descriptor. Of the usual limit of 1024, 3/8 keeps a few hundred shards mapped.
 _OPEN_FILES = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1  # Windows states no limit
 MAX_MAPS = min(_OPEN_FILES * 3 // 8, 4096) if _OPEN_FILES > 0 else 4096
 
 
 class Rows:
-    """The arrays at `places`, end to end. It holds no open file, so it survives fork and pickle."""
+    """A view of the arrays at `places`, concatenated. It holds no open file, so it survives fork and pickle."""
 
     def __init__(self, places: Sequence[Place]) -> None:
         self.places = list(places)
@@ -30,7 +30,7 @@ class Rows:
         self.nbytes = int(np.prod(self.shape)) * self.dtype.itemsize
 
     def take(self, rows: Array, count: int = 1, offsets: Array | None = None) -> Array:
-        """Return (len(rows), count, ...): the rows from each of `rows` on, or at its `offsets`, within its shard."""
+        """Return (len(rows), count, ...): `count` rows from each start in `rows`, consecutive or at its `offsets`."""
         taken = np.empty((len(rows), count, *self.shape[1:]), self.dtype)
         order, end = rows.argsort(), 0  # shard by shard, so that none is mapped twice
         for number, row in zip(order.tolist(), rows[order].tolist(), strict=True):

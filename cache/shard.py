@@ -33,14 +33,14 @@ _HELD = "held_"
 
 @dataclass(kw_only=True)
 class Record:
-    """What a stage made of one clip.
+    """One stage's result for one clip.
 
     `state` is "damaged" for bad input, "gone" for a source that was deleted before it was read, and
     "waiting" for a clip that an earlier stage lacks. `held` is earlier work that readers must not use.
     """
 
     inputs: str  # hash of everything that the arrays were computed from
-    sources: str = ""  # names and fingerprints of the raw files among that
+    sources: str = ""  # names and fingerprints of the raw files among those inputs
     state: State = "ok"
     problem: str = ""
     version: str = FIRST_VERSION  # of the method that made the arrays
@@ -54,12 +54,12 @@ class Header:
     inputs: str  # hash of everything that the shard was computed from
     digest: str  # hash of its tables, and so of its contents
     problems: int  # clips that are damaged or gone
-    version: str = FIRST_VERSION  # that of all its clips, or "mixed"
+    version: str = FIRST_VERSION  # the stage version that made all its clips, or "mixed"
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where a contiguous array lies in a shard file, for mapping it."""
+    """The location of a contiguous array in a shard file, for memory-mapping."""
 
     path: Path
     identity: tuple[int, ...]  # of the file that was verified
@@ -85,7 +85,7 @@ def file_identity(descriptor: int) -> tuple[int, ...]:
 def write_shard(
     path: Path, inputs: str, about: Mapping[str, Any], records: Mapping[str, Record], version: str = FIRST_VERSION
 ) -> None:
-    """Store `records`, unless the file holds just these already."""
+    """Write `records`, by clip name, as the shard `path`. A file that already has this content is left alone."""
     import h5py
 
     tables = {"clips": _clip_table(records)}
@@ -116,7 +116,7 @@ def write_shard(
 
 
 def read_header(path: Path) -> Header | None:
-    """Return None if the shard is absent, unreadable or known to be damaged."""
+    """Return the header of the shard `path`, or None if the shard is absent, unreadable or known to be damaged."""
     if not path.exists() or _damage_mark(path).exists():
         return None
     try:
@@ -136,7 +136,7 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
         names = sorted(file["index"]) if "index" in file else []
         tables = {key: file[key][()] for key in ["clips", *(f"index/{name}" for name in names)]}
         if _digest(tables) != header.digest:
-            raise ValueError("its tables have a wrong checksum")
+            raise ValueError("the shard's tables have a wrong checksum")
         columns = tables["clips"].dtype.names[1:]
         records = {
             _text(name): Record(**dict(zip(columns, map(_text, row), strict=True)))
@@ -169,8 +169,8 @@ def read_shard(path: Path, only: Collection[str] | None = None, *, salvage: bool
 
 @contextmanager
 def _open(path: Path) -> "Iterator[tuple[h5py.File, tuple[int, ...]]]":
-    """Yield a shard and its `file_identity`. Any fault inside it is damage, marked for the next run to rebuild."""
-    import h5py  # here, as it would be a fifth of the time of `posecast --help`
+    """Yield the open shard and its `file_identity`. An error in reading it marks it as damaged, to be rebuilt."""
+    import h5py  # imported late, as it would take a fifth of the time of `posecast --help`
 
     try:
         # Through a file object HDF5 takes no lock, which fails on many network file systems. With `locking=False`

@@ -88,7 +88,7 @@ def status(manifest: Manifest, *, verify: bool = False) -> dict[str, Any]:
         "windows_dropped": {
             DROP_REASONS[code]: count
             for code, count in enumerate(dropped.tolist())
-            if code and (count or code != LOOKS_AHEAD)  # which few datasets can have
+            if code and (count or code != LOOKS_AHEAD)  # few datasets can have this reason
         },
         "tallies": dict(tallies),
         "problems": problems,

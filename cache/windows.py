@@ -27,7 +27,7 @@ _INDEX = np.dtype([("clip", "i4"), ("frame", "i4"), ("action", "i4"), ("row", "i
 
 
 class _Recording(NamedTuple):
-    """What `Windows` keeps of a clip, so that it need not keep the manifest."""
+    """The facts about one clip that `Windows` stores, so that it need not keep the manifest."""
 
     first_row: int
     frames: int
@@ -85,7 +85,7 @@ class Windows:
 
     @classmethod
     def of(cls, manifest: Manifest, split: str | Sequence[str], **options: Any) -> Self:
-        """Read windows through a manifest that is open already; that of a whole dataset takes a second to open."""
+        """Return the windows of an open `manifest`. This saves opening it again, a second for a whole dataset."""
         return cls(manifest, manifest.dataset, split, **options)
 
     def __len__(self) -> int:
@@ -100,7 +100,7 @@ class Windows:
         return [dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True)]
 
     def batch(self, numbers: Sequence[int]) -> dict[str, Any]:
-        """Return the items `numbers` in one dict: their arrays stacked, the rest in lists."""
+        """Return the windows at the indices `numbers` as one dict, with arrays stacked and other values in lists."""
         index, observed = self.index.take(numbers), self.window.observed
         poses = self.skeleton.centre(self.positions.take(index["row"], self.window.length), observed - 1)
         batch = {
@@ -145,7 +145,7 @@ class Windows:
     def samples(self) -> Array:
         """Return a number for each window's independent sample, from 0.
 
-        A sample is a performance, with all its camera views. Where those are few, long ones are cut into stretches.
+        A sample is a performance, with all its camera views. If there are few performances, they are cut by time.
         """
         performances = self._numbered([recording.performance for recording in self._recordings])
         if not len(self) or performances.max() + 1 >= MIN_PERFORMANCES:
@@ -156,7 +156,7 @@ class Windows:
         return np.unique(performances * (stretches.max() + 1) + stretches, return_inverse=True)[1]
 
     def provenance(self) -> Provenance:
-        """Return the recordings that these windows come from. One that is split by time counts only in part."""
+        """Return the windows' source recordings. Of a recording split by time, only these splits' parts are listed."""
         stretches, anchors = [], []
         for recording in self._recordings:
             shares = [TIME_SHARES[split] for split in self.splits] if recording.is_split_by_time else [(0, 1)]
@@ -260,7 +260,10 @@ class Windows:
                     "weights_sha256": weights.decode(),
                 }
                 if self.encoder not in (None, encoder):
-                    raise PosecastError(f"{path} was encoded with other weights than the shards before it")
+                    raise PosecastError(
+                        f"{path} was encoded with other backbone weights than earlier shards: "
+                        "prepare the dataset again under a new --name"
+                    )
                 self.encoder = encoder
         return shard
 
@@ -268,9 +271,9 @@ class Windows:
 def frames_in_splits(
     frames: Array, length: int, clip_split: str, splits: Sequence[str], window: WindowSettings
 ) -> Array:
-    """Return those last observed `frames`, of a clip of `length` frames, whose windows belong to one of `splits`.
+    """Return the `frames` whose windows belong to `splits`. Each is a window's last observed frame in one clip.
 
-    Where a clip is split by time, one window's length is left out before its validation and test stretches.
+    The clip has `length` frames. If it is split by time, its validation and test parts each start one window late.
     """
     if clip_split != BY_TIME:
         return frames if clip_split in splits else frames[:0]

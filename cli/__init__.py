@@ -45,7 +45,7 @@ class _Group(click.Group):
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
-        """Messages go to standard error. A wrong setting exits with 2, and a failed job with 1."""
+        """Run the command, logging to standard error. A wrong setting exits with 2, and a failed job with 1."""
         log, handler = logging.getLogger("posecast"), logging.StreamHandler(sys.stderr)
         log.handlers, log.propagate = [handler], False
         log.setLevel(logging.INFO)

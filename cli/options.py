@@ -33,19 +33,19 @@ cache = combine(
         "--cache", type=FOLDER, default="shards", envvar="POSECAST_CACHE", show_default=True, show_envvar=True,
         help="Where the shards are.",
     ),
-    click.option("--name", default=DEFAULT_NAME, show_default=True, help="One of several preparations of a dataset."),
+    click.option("--name", default=DEFAULT_NAME, show_default=True, help="The name of the dataset's preparation."),
 )  # fmt: skip
 preparation = combine(dataset, cache)
 raw = click.option("--raw", multiple=True, type=click.Path(), help="A folder or archive to add. May be repeated.")
 recipe = click.option("--recipe", metavar="FILE|NAME", help="Settings from a TOML file, or `paper`. Flags override it.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 partial = click.option("--partial", is_flag=True, help="Use the finished shards of an unfinished stage.")
-part = click.option("--part", metavar="I/N", help="Do the Ith of N shares, as one task of a job array; 0 is N.")
+part = click.option("--part", metavar="I/N", help="Do part I of N of the work, as in a job array; 0/N is N/N.")
 minutes = click.option("--minutes", type=float, help="Stop cleanly after this long; the same command resumes.")
 
 
 def settings(*kinds: type[Settings], only: Iterable[str] = ()) -> Callable[[Function], Function]:
-    """A flag for each field. One that is left out arrives as None, so that a stored value can stand."""
+    """Add a flag for each field of `kinds`. An omitted flag arrives as None, so that a stored value is kept."""
     options = []
     for item in (item for kind in kinds for item in fields(kind) if not only or item.name in only):
         kind, about, name = value_type(item.type), item.metadata["about"], flag(item.name)
@@ -64,6 +64,6 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def show(result: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], str]) -> None:
-    if os.environ.get("RANK", "0") != "0" and "LOCAL_RANK" in os.environ:  # under torchrun one process speaks
+    if os.environ.get("RANK", "0") != "0" and "LOCAL_RANK" in os.environ:  # under torchrun only rank 0 prints
         return
     click.echo(json.dumps(result) if as_json else as_text(result).encode(errors="replace").decode())

@@ -18,7 +18,7 @@ def inner(function: Function) -> Function:
 
 
 def compiled(*, parallel: bool = False) -> Callable[[Function], Function]:
-    """Compile a function at its first call. It still runs where the machine code cannot be kept."""
+    """Compile a function with numba at its first call. If the disk cache cannot be written, it is not used."""
 
     def decorate(function: Function) -> Function:
         def compile_it(cache: bool) -> Function:
@@ -26,7 +26,7 @@ def compiled(*, parallel: bool = False) -> Callable[[Function], Function]:
 
         try:
             chosen = compile_it(cache=True)
-        except RuntimeError:  # a read-only installation and home
+        except RuntimeError:  # neither the installation nor the home folder is writable
             chosen = compile_it(cache=False)
 
         @wraps(function)

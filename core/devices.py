@@ -20,9 +20,9 @@ NO_GPU = ("", "-1", "NoDevFiles")
 
 @dataclass(frozen=True, kw_only=True)
 class Machine(Settings):
-    """These settings say how work is done. They are never stored, and never decide a result."""
+    """The number of workers and the device. These settings are never stored, and never decide a result."""
 
-    jobs: int | None = setting(None, "Workers.  [default: one a core]", low=1)
+    jobs: int | None = setting(None, "Number of parallel workers.  [default: one for each core]", low=1)
     device: str = setting("auto", "Where networks run: auto, cpu, cuda or cuda:N.")
 
     @property
@@ -38,7 +38,7 @@ def choose_device(asked: str = "auto", local_rank: int | None = None) -> str:
     """Return the torch device that --device means here: "cpu", "cuda" or "cuda:N".
 
     Under torchrun, `local_rank` picks this process's GPU. A GPU that was asked for, or given to this job, and that
-    torch cannot drive is an error. One that merely is in the machine is passed over, with a warning.
+    torch cannot drive is an error. Any other unusable GPU causes a warning, and the CPU is used.
     """
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", asked):
         raise SettingsError(f"--device must be auto, cpu, cuda (for a GPU) or cuda:N, not {asked!r}")
@@ -79,7 +79,7 @@ def choose_device(asked: str = "auto", local_rank: int | None = None) -> str:
 
 
 def _has_kernels(architectures: list[str], capability: tuple[int, int]) -> bool:
-    """Machine code (sm_80) runs on later GPUs of its major version, and PTX (compute_80) on all later ones."""
+    """Return whether torch's build runs on a GPU: sm_80 code runs on 8.x, and compute_80 (PTX) on 8.0 and later."""
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(architectures))
     return not built or any(  # a ROCm build names its architectures otherwise
         (int(major), int(minor)) <= capability and (kind == "compute" or int(major) == capability[0])

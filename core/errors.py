@@ -2,7 +2,7 @@
 
 
 class PosecastError(Exception):
-    """A job that cannot be done as asked."""
+    """The base of posecast's errors: a command or call cannot be carried out as asked."""
 
 
 class SettingsError(PosecastError, ValueError):
@@ -14,4 +14,4 @@ class DamagedShardError(PosecastError):
 
 
 class InputError(PosecastError, ValueError):
-    """Poses or an image that a forecaster cannot take."""
+    """A forecaster was given poses or an image that it cannot use."""

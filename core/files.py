@@ -22,12 +22,12 @@ _CANNOT_LOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)  # 524 is fro
 
 
 def temporary_name(path: Path) -> Path:
-    """Return a name beside `path` that no other writer has, and that tells `is_stale` who made it."""
+    """Return a unique temporary path beside `path`. The name holds the host and process ID, for `is_stale`."""
     return path.with_name(f".{uuid.uuid4().hex[:12]}@{socket.gethostname()}@{os.getpid()}.tmp")
 
 
 def is_stale(temporary: Path) -> bool:
-    """Tell whether the writer of a temporary file is dead. On another host, or on Windows, only its age can tell."""
+    """Return whether a temporary file's writer is dead. For another host, or on Windows, the file's age decides."""
     _, host, pid = temporary.stem.split("@")
     try:
         if host != socket.gethostname() or os.name != "posix":  # elsewhere, any signal ends the process
@@ -35,7 +35,7 @@ def is_stale(temporary: Path) -> bool:
         os.kill(int(pid), 0)
     except ProcessLookupError:
         return True
-    except (PermissionError, FileNotFoundError):  # it is another user's, or has just been renamed
+    except (PermissionError, FileNotFoundError):  # the process is another user's, or the file was just renamed
         pass
     return False
 
@@ -52,7 +52,7 @@ def scratch_folder(folder: Path) -> Iterator[None]:
 
     def touch() -> None:
         while not ended.wait(HEARTBEAT_S):
-            with suppress(OSError):  # it is made only when needed
+            with suppress(OSError):  # the folder may not exist yet
                 os.utime(folder)
 
     threading.Thread(target=touch, daemon=True).start()
@@ -65,7 +65,7 @@ def scratch_folder(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turn a full disk or a read-only folder into a message."""
+    """Raise a PosecastError that names `path` for an OSError in the block, such as that of a full disk."""
     try:
         yield
     except OSError as error:
@@ -98,7 +98,7 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
 
 @contextmanager
 def locked(path: Path, busy: str | None = None) -> Iterator[None]:
-    """Hold the lock `path`. With the message `busy`, raise that instead of waiting for it.
+    """Hold the file lock `path`. If another process has it, wait, or raise an error with the message `busy` if given.
 
     Where the file system has no locks, the presence of a file beside `path` is the lock.
     """
@@ -132,4 +132,4 @@ def _acquire(stack: ExitStack, path: Path, busy: str | None) -> None:
 
 def check_format(version: int, newest: int, path: Path) -> None:
     if version > newest:
-        raise PosecastError(f"{path} has format {version}, and this posecast reads {newest}: upgrade it")
+        raise PosecastError(f"{path} has format version {version}, but this posecast reads up to {newest}: upgrade it")

@@ -39,8 +39,8 @@ def export_onnx(module: Any, inputs: Mapping[str, Any], metadata: Mapping[str, s
 
 
 def import_onnxruntime() -> Any:
-    """Import onnxruntime with its usage reports off."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the only switch that acts before its first report
+    """Import onnxruntime with its telemetry off."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # the only switch that acts before the first telemetry event
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()  # in case the caller's program imported it first

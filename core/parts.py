@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 def take_part(items: Iterable[Item], part: str | None) -> list[Item]:
-    """Return every Nth item from the Ith, or all. Part 0 is part N, so schedulers may count from 0 or from 1."""
+    """Return every Nth item from the Ith for `part` "I/N", or all for None. I may count from 0 or 1: 0/N is N/N."""
     if part is None:
         return list(items)
     match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", part)

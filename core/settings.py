@@ -19,7 +19,7 @@ def flag(name: str) -> str:
 
 
 def value_type(annotation: Any) -> type:
-    """Return `int` for both `int` and `int | None`."""
+    """Return the type in an annotation, without None: `int` for both `int` and `int | None`."""
     return next((kind for kind in get_args(annotation) if kind is not NoneType), annotation)
 
 
@@ -50,5 +50,5 @@ class Settings:
 
     @classmethod
     def pick(cls, values: Mapping[str, Any]) -> Self:
-        """Take these settings out of a mapping that may hold others too."""
+        """Build this class from the keys of `values` that are its fields, ignoring the other keys."""
         return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})

@@ -1,4 +1,4 @@
-"""A sweep's plan: from a grid of values to the runs that it stands for."""
+"""A sweep's plan: a grid of values, expanded into one run for each combination."""
 
 import os
 import re
@@ -28,7 +28,7 @@ from .results import Result, ResultStore
 
 MAX_RUNS = 10_000
 MAX_NAME_BYTES = 200  # file systems allow 255
-OPTION = "options."  # before the name of a model's option, wherever options stand among other settings
+OPTION = "options."  # the prefix that marks a model's option in a flat dict of settings
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Point:
     """One run of a sweep."""
 
     folder: Path
-    variant: str  # its name without the seed
+    variant: str  # the folder's name without the seed
     config: Config
     store: ResultStore
 
@@ -53,7 +53,7 @@ class Point:
 
 
 class SweepTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A recipe's [sweep]."""
+    """This struct holds the [sweep] table of a recipe."""
 
     dataset: str
     protocol: str = "all"
@@ -66,7 +66,7 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
     out: Path
     grid: dict[str, list[Any]]  # the values to try for settings of `train`
     shared: dict[str, Any]  # the recipe's [train]
-    preparation: dict[str, Any]  # its [prepare]
+    preparation: dict[str, Any]  # the recipe's [prepare]
 
     def points(self, manifest: Manifest, given: Mapping[str, Any]) -> list[Point]:
         """Return all runs, checked. A `given` setting overrides the recipe's, and narrows the grid to its value."""
@@ -74,7 +74,7 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
         runs = self._expand(flatten_options(given))
         shared = self._defaults(runs)
         configs = [configure(manifest, shared | settings) for _, settings in runs.values()]
-        if any(config.settings.with_features for config in configs):  # so that all have the same windows
+        if any(config.settings.with_features for config in configs):  # so that all runs share their windows
             configs = [configure(manifest, shared | {"with_features": True} | each) for _, each in runs.values()]
         for future in {config.settings.future or 0 for config in configs}:
             horizon_frames(self.at_ms, future, manifest.fps)
@@ -87,7 +87,7 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
     def _expand(self, given: Mapping[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
         """Return, for each run's folder name, its variant and its settings.
 
-        A run goes without the settings that do not apply to it, such as `iaa_layers` without `iaa`. One that applies
+        A run drops the settings that do not apply to it, such as `iaa_layers` without `iaa`. A setting that applies
         to no run is left in, and `configure` refuses it by name.
         """
         base = {"model": GATED_MODEL} if "iaa" in self.grid else {}  # also for the runs without the gate
@@ -117,7 +117,7 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
     def _defaults(self, names: Mapping[str, object]) -> dict[str, Any]:
         """Return the defaults that keep runs comparable: random weights, and the model that the sweep began with."""
         started = next(filter(None, (started_run(self.out / name) for name in names)), None)
-        model = started.settings.model if started and not started.is_own_model else None  # a stored name is never run
+        model = started.settings.model if started and not started.is_own_model else None  # never import a stored name
         return {"init": "none", "model": model}
 
     def _check_shards(self, manifest: Manifest) -> None:
@@ -131,7 +131,7 @@ class Sweep(SweepTable, frozen=True, kw_only=True):
                     f"{wanted}. Add --raw DOWNLOADS to prepare it the recipe's way, and --name OTHER to keep both."
                 )
         if unknown := [action for action in self.actions if action not in manifest.actions]:
-            raise SettingsError(f"{self.recipe}: {unknown[0]!r} is no action; there are: {', '.join(manifest.actions)}")
+            raise SettingsError(f"{self.recipe}: unknown action {unknown[0]!r}; use: {', '.join(manifest.actions)}")
 
 
 def read_sweep(
@@ -140,7 +140,7 @@ def read_sweep(
     out: str | os.PathLike[str] | None = None,
     grid: Mapping[str, Any] | None = None,
 ) -> Sweep:
-    """Read a recipe. `dataset` replaces its own, and the axes of `grid` are added to its own or replace them."""
+    """Read a sweep's recipe. `dataset` overrides the recipe's dataset, and `grid` adds or overrides grid axes."""
     table = {key.replace("-", "_"): value for key, value in recipe_table(recipe, "sweep").items()} if recipe else {}
     try:
         about = msgspec.convert(table | ({"dataset": dataset} if dataset else {}), SweepTable)
@@ -148,7 +148,7 @@ def read_sweep(
         raise SettingsError(f"[sweep] needs dataset, and may have protocol, at_ms and actions: {error}") from None
     for value, choices in ((about.dataset, DATASETS), (about.protocol, PROTOCOLS)):
         if value not in choices:
-            raise SettingsError(f"[sweep] has {value!r} in place of one of {', '.join(choices)}")
+            raise SettingsError(f"[sweep] has the unknown value {value!r}: use one of {', '.join(choices)}")
     axes, shared = (flatten_options(recipe_settings(recipe, name, about.dataset)) for name in ("grid", "train"))
     if twice := sorted(axes.keys() & shared.keys()):
         raise SettingsError(f"{recipe}: {twice[0]} stands under both [train] and [grid]; remove one")
@@ -168,7 +168,7 @@ def read_sweep(
 
 
 def horizon_frames(at_ms: Sequence[int], future: int, fps: float) -> list[int]:
-    """Return the future frame, counted from 0, at each of these horizons."""
+    """Return the future frame, counted from 0, at each horizon in `at_ms`."""
     horizons = horizons_ms(future, fps)
     if unknown := [ms for ms in at_ms if ms not in horizons]:
         raise SettingsError(f"no frame is forecast at {unknown[0]} ms; choose from {', '.join(map(str, horizons))}")
@@ -212,7 +212,7 @@ def _combinations(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
 
 
 def _is_off(key: str, run: Mapping[str, Any]) -> bool:
-    """TOML has no null, so "none" stands for it."""
+    """Return whether `key` is `iaa` or `control` and is unset in `run`. TOML has no null, so "none" means unset."""
     return key in ("iaa", "control") and run.get(key) in (None, "none")
 
 

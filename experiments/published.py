@@ -1,4 +1,4 @@
-"""The figures that the two papers print, and the runs that they can be set beside."""
+"""The errors published in the inception and image-assisted attention papers, looked up for comparable runs."""
 
 import tomllib
 from functools import cache
@@ -17,7 +17,7 @@ ARCHITECTURE = ("width", "blocks", "coefficients", "residual")
 
 
 def describe_run(run: Run, manifest: Manifest, scores: dict[str, Any]) -> Result:
-    """Return a run's scores and losses, with the papers' figures for its model."""
+    """Return a run's scores and losses, with the published results for the same model."""
     progress, settings = run.progress(), run.settings
     published = published_figures(run, manifest, scores["protocol"])
     whole_epochs = [row for row in progress.history if row["epoch"] % 1 == 0] or progress.history[-1:]
@@ -37,7 +37,7 @@ def describe_run(run: Run, manifest: Manifest, scores: dict[str, Any]) -> Result
 
 
 def published_figures(run: Run, manifest: Manifest, protocol: str) -> dict[str, Any]:
-    """Return the inception paper's `{action: {"at_ms": ...}}` and `"loss"`, if it has this model and protocol."""
+    """Return the inception paper's `{action: {"at_ms": ...}}` and `"loss"` for this model and protocol, or {}."""
     settings = run.settings
     model = (settings.model, run.options.get("width"), settings.future)
     tables = [table for table in _printed()["table"] if (table["model"], table.get("width"), table["future"]) == model]
@@ -52,7 +52,7 @@ def published_figures(run: Run, manifest: Manifest, protocol: str) -> dict[str, 
 
 
 def published_mpjpe(run: Run, manifest: Manifest) -> float | None:
-    """Return the image-assisted attention paper's mean error, if it has this variant."""
+    """Return the image-assisted attention paper's MPJPE for the run's model and gate, or None if it has none."""
     settings, options = run.settings, run.options
     variants = _printed()["mpjpe"].get(run.dataset, {}).get(settings.model)
     if not variants or (settings.observed, settings.future) != (12, 30):

@@ -1,4 +1,4 @@
-"""The score that a sweep keeps in each run's folder, and the check of what it is a score of. It needs no torch."""
+"""The score that a sweep keeps in each run's folder, and the check that it is up to date. No torch is imported."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class Result(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True)
 class ResultStore:
-    """Writes the scores of one preparation and protocol, and reads back only those that are of them."""
+    """The store writes and reads runs' scores for one preparation and protocol, and ignores stale scores."""
 
     manifest: Manifest
     protocol: str
@@ -53,7 +53,7 @@ class ResultStore:
         write_atomically(folder / RESULT, msgspec.json.encode(result))
 
     def read(self, folder: Path, config: Config) -> Result | None:
-        """Return the score in `folder`, unless it is of anything else than `config` on these shards."""
+        """Return the score in `folder`, or None unless it was computed for `config`, these shards and this protocol."""
         result = _read(folder)
         if result is None:
             return None
@@ -65,7 +65,7 @@ class ResultStore:
             return None
 
     def _is_confirmed(self, result: Result, run: Run, config: Config) -> bool:
-        """Check a score without an identity against what it and its run recorded. The weights may be gone."""
+        """Return whether an old score without an identity matches `config` and the shards. No weights are read."""
         history = run.progress().history
         if differences(run, config) or is_past(run, config.settings) or not history:
             return False

@@ -1,4 +1,4 @@
-"""The tables that a sweep ends in: the means over seeds, and each run's errors by action."""
+"""The final tables of a sweep: the means over seeds, and each run's errors by action."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -52,7 +52,7 @@ def summarise_sweep(plan: Sweep, manifest: Manifest, points: Sequence[Point]) ->
 
 
 def _over_seeds(scored: Sequence[tuple[Point, Result]], at_ms: Sequence[int]) -> list[dict[str, Any]]:
-    """Return a row for the runs that differ only in their seed. Unfinished ones are never pooled with finished ones."""
+    """Return a row for each variant, pooled over seeds. Unfinished runs are never pooled with finished runs."""
     groups: dict[tuple[str, bool], list[Result]] = {}
     for point, result in scored:
         groups.setdefault((point.variant, result.finished), []).append(result)
@@ -81,14 +81,14 @@ def _seeds_table(rows: Sequence[Mapping[str, Any]]) -> Table:
 
 
 def _by_action(plan: Sweep, result: Result) -> dict[str, Any]:
-    """Return a run's own table, beside the published figures."""
+    """Return a run's errors for each action and horizon, beside the published errors."""
     scores = result.scores
     horizons = [str(ms) for ms in plan.at_ms] or [list(scores["at_ms"])[-1]]
     asked = plan.actions or scores["actions"]
     actions = [action for action in asked if action in scores["actions"]]
 
     def means(figures: Mapping[str, Any], names: list[str]) -> list[float | None]:
-        """Return the mean over `names` at each horizon, where every one of them has a figure."""
+        """Return the mean error over the actions `names` at each horizon, or None where `figures` lacks an action."""
         columns = [[figures.get(name, {}).get("at_ms", {}).get(ms) for name in names] for ms in horizons]
         return [fmean(column) if column and None not in column else None for column in columns]
 

@@ -32,7 +32,7 @@ BYTES_A_WEIGHT, TYPICAL_IMAGE_SIZE = 4, 1536
 
 
 class SweepError(PosecastError):
-    """Some runs of a sweep failed. `summary` is what `sweep` would have returned, of all the others."""
+    """Some runs of a sweep failed. `summary` is what `sweep` would have returned for the other runs."""
 
     summary: Summary
 
@@ -54,14 +54,15 @@ def sweep(
     precision: str = "auto",
     **settings: Any,
 ) -> Summary:
-    """Train and score each point of a grid, and return the JSON of `posecast sweep`. Print it for the table.
+    """Train and score each point of a grid, and return the JSON of `posecast sweep`. Printed, it shows the table.
 
     `recipe` is a TOML file or a built-in name. Without one, give `dataset` and a `grid` such as
     `{"model": [Net, "simlpe"], "options": {"hidden": [64, 128]}, "seed": [0, 1, 2]}`. `settings` are those of `train`:
-    they override the recipe's, and narrow the grid. Where the grid has a model of yours, `options` are only its.
+    they override the recipe's, and narrow the grid. Where the grid has a model of yours, `options` apply only to it.
     The runs go into `out`, by default `runs/RECIPE`, and the same call resumes them.
 
-    `raw` prepares these downloads first, the recipe's way. `part="I/N"` does one share of the runs, and `table` none.
+    `raw` names downloads to prepare first, with the recipe's [prepare]. `part="I/N"` trains one share of the runs.
+    `table` trains nothing, and only returns the stored scores.
     `minutes` limits each run. `discard_weights` keeps only the scores of finished runs. A run that fails does not stop
     the others; a `SweepError` names it at the end.
     """
@@ -78,7 +79,7 @@ def sweep(
 
     own = take_part(points, part)
     left = [point for point in own if not point.is_done()]
-    if left:  # what would stop the runs is said before the first one starts
+    if left:  # refuse unreadable shards, changed settings or a full disk before the first run starts
         manifest.readable_shards(manifest.window_stages(any(point.with_features for point in left)), partial=False)
         for point in left:
             _check_resumable(point)
@@ -128,7 +129,7 @@ def _check_resumable(point: Point) -> None:
 
 
 def _set_aside(point: Point) -> None:
-    """Move a run to `earlier/` if going on with it would not give what a new run of the point gives.
+    """Move a run to `earlier/` if resuming it would give another result than training `point` from the start.
 
     The cycle schedule and the span of the EMA depend on the budget, so a short trial is not the start of a long run.
     A run whose weights were discarded can neither go on nor be scored on new test clips.
@@ -164,7 +165,7 @@ def check_disk(manifest: Manifest, points: Sequence[Point]) -> None:
     sizes = {}
     for variant, config in {point.variant: point.config for point in points}.items():
         copies = COPIES_ON_DISK + config.settings.keep_epochs + (1 if config.settings.average else 0)
-        runs = 2 if config.settings.fuse_images else 1  # it is compared with a run without the image
+        runs = 2 if config.settings.fuse_images else 1  # --fuse-images also trains a run without the image
         parameters = parameter_count(manifest, config, TYPICAL_IMAGE_SIZE if config.takes_images else 0)
         sizes[variant] = runs * copies * parameters * BYTES_A_WEIGHT
     needed = sum(sizes[point.variant] for point in points if not any(point.folder.glob("*.safetensors")))

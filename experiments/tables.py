@@ -1,4 +1,4 @@
-"""Tables as text, JSON, CSV and LaTeX. A name that a user chose stays text in each."""
+"""Tables as text, JSON, CSV and LaTeX. Users' names are escaped, so they never act as markup or formulas."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 
 class Spread(TypedDict):
-    """The mean over seeds, and the sample standard deviation, which one seed does not have."""
+    """A spread is the mean over seeds and the sample standard deviation, which is None for a single seed."""
 
     mean: float
     std: float | None
@@ -36,7 +36,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     text_columns: int = 1  # these come first, and are aligned to the left
-    best_in: Literal["column", "row"] | None = None  # where errors compete, the lowest of which is set in bold
+    best_in: Literal["column", "row"] | None = None  # the lowest error in each column or row is set in bold
 
     def cells(self) -> list[list[str]]:
         return [[format_cell(cell) for cell in row] for row in self.rows]
@@ -58,7 +58,7 @@ class Table:
         return tabulate(self.cells(), self.header, "plain", disable_numparse=True, colalign=aligned)
 
     def csv(self) -> str:
-        """Return all digits, with a column of its own for each deviation."""
+        """Return the table as CSV at full precision, with a separate column for each standard deviation."""
         header: list[str] = []
         for title, cell in zip(self.header, self.rows[0] if self.rows else self.header, strict=True):
             header += [title, f"{title} sd"] if isinstance(cell, dict) else [title]

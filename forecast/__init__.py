@@ -1,4 +1,4 @@
-"""A trained run or the pretrained weights at work: forecasts from arrays, from a live tracker and from a file."""
+"""This package runs inference with a trained run or the pretrained weights, on arrays, live poses and files."""
 
 from .forecaster import Forecaster
 from .predictor import Forecast

@@ -1,4 +1,4 @@
-"""From a live frame to its image vector, through the code that made the shards.
+"""This module turns a live frame into an image vector, with the same code that made the training features.
 
 The pipeline is imported only when a frame comes, so that poses alone need none of its libraries.
 """
@@ -33,13 +33,13 @@ def run_encoder(run: Run, machine: Machine, live: bool) -> "vision.Network":
 
 
 class Camera:
-    """The image side of a run that uses images. Poses are in mm, in the run's axes."""
+    """Crops and encodes live frames for a run that uses images. Poses are in mm, in the run's axes."""
 
     def __init__(self, model: Trained, machine: Machine) -> None:
         self._run, self._machine, self.network = model.run, machine, model.with_features
 
     def network_for(self, images: Any, poses: Array, pixels: Any) -> Network:
-        """Return the network for windows that end with `poses`, given their frames or vectors, or None."""
+        """Return the network bound to `images` (frames, vectors or None), for windows that end with `poses`."""
         if images is None and self._run.needs_images:
             raise InputError(f"{self._run.folder} uses an image: give the last observed pose's RGB frame as image=")
         if images is None:
@@ -53,7 +53,7 @@ class Camera:
         return self.network(np.array(vectors, np.float32).reshape(len(poses), self._run.image_size), len(poses))
 
     def follow(self, image: Any, pose: Array, pixels: Any, held: Array | None) -> tuple[Network | str, Array | None]:
-        """Return the network for a stream's newest frame, or why there is none, and the `held` of the next call.
+        """Return the network bound to `image`, or a message on why no forecast is possible, and the updated `held`.
 
         `held` is where the detector last saw the person, for a frame in which it finds nobody.
         """

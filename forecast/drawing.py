@@ -18,7 +18,7 @@ NOW, AHEAD, PATH = (60, 230, 60), (255, 140, 30), (255, 210, 150)
 
 
 def write_forecasts(made: Forecasts, folder: Path, name: str) -> list[Path]:
-    """Write the files and return their paths.
+    """Write the forecasts to `folder` as arrays (.npz), an animation (.gif) and an overlay (.mp4). Return the paths.
 
     The animation shows the middle forecast. The overlay needs a video and a known camera.
     """
@@ -44,7 +44,7 @@ def write_forecasts(made: Forecasts, folder: Path, name: str) -> list[Path]:
 
 
 def _overlay(made: Forecasts) -> Iterator[Array]:
-    """Yield each frame with its pose, the pose forecast for the farthest horizon, and each joint's way there."""
+    """Yield each frame with its pose, the pose forecast for the farthest horizon, and each joint's trajectory."""
     import cv2
 
     from posecast.pipeline.vision.video import open_video

@@ -92,7 +92,7 @@ class Forecaster:
         return self.forecast(observed, image, pixels=pixels).future
 
     def forecast(self, observed: Any, image: Any = None, *, pixels: Any = None) -> Forecast:
-        """Forecast as `predict` does, and with a radius."""
+        """Forecast as `predict` does, but return a `Forecast`, which also gives each joint's error radius."""
         predictor = self._predictor
         poses = read_poses(observed, "observed", [(self.observed,), (None, self.observed)], list(predictor.bodies))
         body, single = predictor.bodies[poses.shape[-2]], poses.ndim == 3
@@ -119,7 +119,7 @@ class Forecaster:
         return predictor.forecast(body, route, poses[0] if single else poses, network)
 
     def stream(self) -> Stream:
-        """Return a history for one person, to push poses into. A forecaster may have many."""
+        """Return a new `Stream`, which forecasts one person from live poses. Streams can share a forecaster."""
         return Stream(self._predictor, self._camera)
 
     def _bridged(
@@ -146,7 +146,7 @@ class Forecaster:
 
 
 def is_pretrained(run: str | os.PathLike[str]) -> bool:
-    """Return whether `run` names the weights that ship."""
+    """Return whether `run` names the pretrained weights that ship with posecast."""
     return Run.open(run).reference == "pretrained"
 
 

@@ -10,7 +10,7 @@ from posecast.motion.timing import JITTER_S, cubic_weights, interpolation_weight
 from .poses import Body
 
 MAX_BRIDGE_S = 0.3  # the longest loss of a joint that is bridged
-MAX_STAMP_ERROR_S = 0.02  # by which stamps may stray from an even clock that the motion itself shows
+MAX_STAMP_ERROR_S = 0.02  # time stamps this close to an even clock are replaced by it if the motion is then smoother
 SMOOTH = 0.4  # the roughness below which a cubic follows the motion, and not the tracker's noise
 
 
@@ -26,10 +26,10 @@ class History:
         self.times: list[float] = []
         self.poses: list[Array] = []
         self.lost: Array | None = None  # the joints that the newest pose lacks, if any
-        self._last_seen = np.full(len(body.joints), -np.inf)  # of the joints that are lost
+        self._last_seen = np.full(len(body.joints), -np.inf)  # when each lost joint was last tracked
 
     def add(self, time: float, pose: Array, lost: Array | None) -> None:
-        """Keep `pose`, which lacks the joints in the mask `lost`, but not all of them."""
+        """Append `pose`, and fill in its joints in the mask `lost` in place. At least one joint must be tracked."""
         if self.lost is not None or lost is not None:
             self._bridge(time, pose, np.zeros(len(pose), bool) if lost is None else lost)
         self.times.append(time)
@@ -48,7 +48,7 @@ class History:
 
     @property
     def unseen(self) -> Array:
-        """The joints that no pose has had."""
+        """The mask of the joints that have not been tracked in any pose so far."""
         return np.isinf(self._last_seen) & (False if self.lost is None else self.lost)
 
     def window(self) -> Array | None:
@@ -78,7 +78,7 @@ class History:
             self._fill_in(time, pose, joint, ~was_lost)
 
     def _extrapolate(self, time: float, pose: Array, lost: Array, tracked: Array) -> None:
-        """Move each lost joint with its parent, and on with as much of its own motion as the body tends to keep."""
+        """Move each lost joint with its parent, plus its own last velocity, damped as the tracked joints' was."""
         before = self.poses[-1]
         step, own = pose - before, None
         if len(self.poses) > 1:
@@ -112,7 +112,7 @@ class History:
 def _weights(times: Array, poses: Array, at: Array) -> Array:
     """Return the weights that interpolate flattened `poses` at `times`, which end at 0, to `at`.
 
-    Uneven stamps may be true, or tell only when even samples arrived. The motion is smoother on the true clock.
+    Uneven time stamps may be real, or only arrival jitter. Of the stamps and an even clock, the smoother fit is used.
     """
     if len(times) < 4:
         return interpolation_weights(times, at)

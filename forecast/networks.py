@@ -28,18 +28,18 @@ CHUNK = 16  # windows whose activations stay in the processor's cache
 
 
 class Network(Protocol):
-    """Forecasts from windows (batch, observed, joints, 3) in mm, about any origin."""
+    """Forecasts from windows (batch, observed, joints, 3) in mm, which need not be centred."""
 
     def predict(self, observed: Array) -> Array:
-        """Return (batch, future, joints, 3)."""
+        """Return the forecast poses, (batch, future, joints, 3)."""
 
     def radius(self, observed: Array, future: Array, coverage: float) -> Array:
-        """Return (batch, future, joints)."""
+        """Return the radius (batch, future, joints) around `future` that holds the true joint at rate `coverage`."""
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A network for a caller's body: its skeleton, the caller's joint for each tracked one, and its up axis."""
+    """A network with its skeleton and up axis. `inputs` is the caller's index of each joint that the network takes."""
 
     network: Network
     skeleton: Skeleton
@@ -65,7 +65,7 @@ class RunNetwork:
     def radius(self, observed: Array, future: Array, coverage: float) -> Array:
         if not self.fitted_radius:
             raise PosecastError(
-                "this run has no radius: its `posecast train` command, run again, makes one or says why not"
+                "this run has no radius: repeat its `posecast train` command, which fits one or says why it cannot"
             )
         return self.fitted_radius(observed, future, coverage)
 
@@ -85,7 +85,7 @@ class Trained:
         self._network = RunNetwork(open_session(*onnx_graph(run), threads), run.radius(with_image=False))
 
     def own_bodies(self) -> list[Body]:
-        """Return what a caller who names no joints may give: the run's joints, or last, its tracker's whole pose."""
+        """Return the joint sets accepted when the caller names none. The last is the tracker's full set, if known."""
         skeleton, joints = self.run.skeleton, tracked_joints(self.run.skeleton)
         bodies = [Body(skeleton, joints, given=skeleton.joints), Body(skeleton)]
         known = closest_known(joints)
@@ -94,7 +94,7 @@ class Trained:
         return bodies
 
     def fit(self, body: Body, absent: Array, up: str | None) -> Fit:
-        """Find the run's joints among the caller's: by their names if all are there, else by what they are."""
+        """Find the run's joints among the caller's: by name if all are there, else by anatomical landmark."""
         wanted = tracked_joints(self.run.skeleton)
         found = match_joints(wanted, body.joints)
         if not set(wanted) <= set(body.joints):
@@ -105,7 +105,7 @@ class Trained:
                     if theirs.get(landmark) in body.joints:
                         found[at] = body.joints.index(theirs[landmark])
                     elif (namesake := found[at]) is not None and body.joints[namesake] in theirs.values():
-                        found[at] = None  # there the name means another joint
+                        found[at] = None  # the caller's joint of that name is another landmark
         if lacking := [joint for joint, index in zip(wanted, found, strict=True) if index is None]:
             raise PosecastError(
                 f"{self.name} needs joints that these poses lack: {', '.join(lacking)}. They have: "
@@ -123,7 +123,7 @@ class Trained:
 
 
 class Pretrained:
-    """The weights that ship, which forecast from whichever joints are tracked."""
+    """The pretrained weights that ship with posecast, which forecast from whichever joints are tracked."""
 
     takes_any_joints, has_radius, name = True, True, "the pretrained weights"
     fps, max_step_mm, bones_mm = 30.0, 500.0, None

@@ -14,7 +14,7 @@ from posecast.motion.skeleton import Skeleton
 
 
 class Body:
-    """The joints that a caller gives, and those of them that it gets back (`outputs`, by default all)."""
+    """The joints of a caller's poses. `outputs` indexes the joints that forecasts return, by default all of them."""
 
     def __init__(self, skeleton: Skeleton, outputs: Sequence[str] | None = None, given: Sequence[str] = ()) -> None:
         self.skeleton, self.joints = skeleton, list(given or tracked_joints(skeleton))

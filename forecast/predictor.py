@@ -1,4 +1,4 @@
-"""From a window of the caller's poses, through a network, to the caller's joints, rate, units and axes."""
+"""This module runs a network on the caller's poses, converting joints, rate, units and axes both ways."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,19 +18,19 @@ from posecast.train.scoring.radius import COVERAGE
 from .networks import Fit, Network, Pretrained, Trained
 from .poses import Body
 
-SIZE_TOLERANCE = 5  # a factor: a child is within it, and centimetres are not
+SIZE_TOLERANCE = 5  # the factor by which a body's size may be off: a child passes, and cm taken for mm do not
 UNSEEN_MM = 1000  # how far from its parent a joint that was never tracked may be
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """`future` is what `Forecaster.predict` gives."""
+    """A forecast with its error radius. `future` holds the poses, as `Forecaster.predict` returns them."""
 
     future: Array
     _radius: Callable[[float], Array] = field(repr=False)
 
     def radius(self, coverage: float = COVERAGE) -> Array:
-        """Return, for each frame and joint of `future`, how near the joint stays in this share of forecasts."""
+        """Return the error radius of each frame and joint: the share `coverage` of true positions falls within it."""
         return self._radius(coverage)
 
     @classmethod
@@ -41,14 +41,14 @@ class Forecast:
 
 
 class Route:
-    """How one body's joints and axes reach a network, and how its forecast comes back."""
+    """Maps a caller's joints and axes to those of a network, and the network's forecast back to the caller's."""
 
     def __init__(self, body: Body, fit: Fit, up: str | None) -> None:
         self.network, self.skeleton, self.inputs = fit.network, fit.skeleton, np.array(fit.inputs)
         self.needed = np.isin(np.arange(len(body.joints)), self.inputs)
         self.rotation = rotation(up, fit.up).astype(np.float32) if up and fit.up and up != fit.up else None
         self._root_weights = root_weights(fit.skeleton) if len(fit.skeleton.joints) > len(fit.inputs) else None
-        # A network with no root knows no travel: it takes poses relative to the top joint, which then stays put.
+        # A network with no root forecasts no global motion: it takes poses relative to the top joint, which stays put.
         self.anchor = body.root if fit.skeleton.root is None else None
         otherwise = fit.skeleton.root_index if fit.skeleton.root else len(fit.inputs)
         # A joint that the network does not forecast is carried along by the nearest one that it does.
@@ -100,11 +100,11 @@ class Predictor:
         return Route(body, self.model.fit(body, mask, up), up)
 
     def up_of(self, body: Body, poses: Array) -> str | None:
-        """Return the caller's up axis, or the one that `poses` show if it is left to them. None is the model's own."""
+        """Return the stated up axis, or for pretrained weights with none, that of `poses`. None means no rotation."""
         return find_up(add_root(poses, body.skeleton), body.skeleton) if self.finds_up else self.up
 
     def check_size(self, body: Body, poses: Array) -> bool:
-        """Refuse `poses` (n, joints, 3) in other units than stated. Return False if NaN in them hides their size."""
+        """Refuse `poses` (n, joints, 3) in other units than stated. Return False if NaN prevents the check."""
         if self.model.bones_mm:
             route = self.route(body, self.up)
             sizes = route.skeleton.bone_lengths(route.gather(poses)).sum(axis=-1) / self.model.bones_mm
@@ -113,7 +113,7 @@ class Predictor:
         if (wrong := sizes[(sizes < 1 / SIZE_TOLERANCE) | (sizes > SIZE_TOLERANCE)]).size:
             spelled = {"mm": "millimetres", "cm": "centimetres", "m": "metres", "in": "inches"}
             fitting = [name for name in spelled if 0.6 < wrong[0] * MM_PER_UNIT[name] / self.mm < 1.5]
-            stated, advice = unit_name(self.mm), "another unit: load with units= as the millimetres in one of them"
+            stated, advice = unit_name(self.mm), "another unit: load with units= as the millimetres per unit"
             if fitting:
                 factor = MM_PER_UNIT[fitting[0]] / self.mm
                 advice = f'{spelled[fitting[0]]}: multiply by {factor:g}, or load with units="{fitting[0]}"'

@@ -1,4 +1,4 @@
-"""Forecasts from one recording, which goes through the same stages as a download."""
+"""Forecasts from one recording, which goes through the same pipeline stages as a dataset's clips."""
 
 import logging
 import re
@@ -64,7 +64,7 @@ def forecast_file(
 ) -> Forecasts:
     """Forecast from every frame of the recording at `path` that ends a usable observation, or from `frame` alone.
 
-    `run` is a run's folder or "pretrained". `units`, `up` and `recorded_fps` say what the file does not.
+    `run` is a run's folder or "pretrained". `units`, `up` and `recorded_fps` override the file's clips.toml.
     """
     trained, machine = None if is_pretrained(run) else Run.open(run), Machine(jobs=jobs, device=device)
     video = video or _video_beside(path)
@@ -113,7 +113,7 @@ def forecast_file(
 
 
 def _datasets_with_suffix(path: Path, run: Run | None) -> list[Dataset]:
-    """Return the benchmark datasets whose files are named like this one, with the run's own first."""
+    """Return the published datasets whose files have the suffix of `path`, with the run's own dataset first."""
     names = sorted(
         (name for name, kind in DATASETS.items() if not kind.describe), key=lambda name: not run or name != run.dataset
     )
@@ -121,7 +121,7 @@ def _datasets_with_suffix(path: Path, run: Run | None) -> list[Dataset]:
     if found := [dataset for dataset in datasets if path.suffix.lower() in dataset.suffixes]:
         return found
     suffixes = sorted({*READERS, *(suffix for dataset in datasets for suffix in dataset.suffixes)})
-    raise SettingsError(f"{path} is no recording that posecast reads: its name must end in {', '.join(suffixes)}")
+    raise SettingsError(f"{path} is not a format that posecast reads: its name must end in {', '.join(suffixes)}")
 
 
 def _run_stages(
@@ -149,12 +149,12 @@ def _video_beside(path: Path) -> Path | None:
     name = re.compile(rf"{re.escape(path.stem)}(_rgb|_color)?{VIDEO_SUFFIX}", re.IGNORECASE)
     found = [other for other in path.parent.iterdir() if name.fullmatch(other.name)]
     if len(found) > 1:
-        raise SettingsError(f"{found[0]} and {found[1]} both look like its video: name one with --video")
+        raise SettingsError(f"{found[0]} and {found[1]} both look like the recording's video: name one with --video")
     return found[0] if found else None
 
 
 def _off_zero(positions: Array) -> Array:
-    """The reader has marked the missing joints, so one that is still at zero, as a rig's may be, must not look lost."""
+    """Nudge zeros to 1e-6, so that a joint at the origin is not taken for lost. Missing joints are already NaN."""
     return np.where(positions == 0, np.float32(1e-6), positions)
 
 
@@ -175,7 +175,7 @@ def _usable_frames(made: Mapping[str, Arrays], observed: int, frame: int | None,
 def _mirroring(run: Run, up: str | None, observed: Array, skeleton: Skeleton) -> Array:
     """Return the factors (3,) that reverse a file's depth if its body is the mirror image of the run's, or else ones.
 
-    Another axis may have been put up by swapping two, which no file states. `observed` is the first observation.
+    Swapping two axes to change the up axis mirrors a file, and no format says so. `observed` is the first window.
     """
     if not (up and run.up) or up == run.up or run.needs_images or run.handedness * handedness(observed, skeleton) >= 0:
         return np.ones(3, np.float32)
@@ -199,7 +199,7 @@ def _image_vectors(run: Run, dataset: Dataset, clip: Clip, frames: Array, machin
         encoded = encode_crops(lambda: run_encoder(run, machine, live=False), dataset, clip.files["video"], crops)
         vectors = dict(zip(encoded["frame"].tolist(), encoded["features"], strict=True))
     if run.needs_images and not vectors:
-        raise PosecastError(f"{clip.files['skeleton']} does not tell where in its video the person is")
+        raise PosecastError(f"{clip.files['skeleton']} does not locate the person in the video, so no crop can be made")
     return vectors
 
 
@@ -217,7 +217,7 @@ def _from_windows(
 def _from_stream(
     model: Forecaster, positions: Array, made: Mapping[str, Arrays], frame: int | None, path: Path
 ) -> Iterator[tuple[Array, Forecast]]:
-    """Yield each frame's forecast as a live stream makes it, which needs no filter: it goes on without lost joints."""
+    """Yield each frame's forecast from a `Stream`. The filter stage is not applied, as streams handle lost joints."""
     if frame is not None and not 0 <= frame < len(positions):
         raise SettingsError(f"no forecast starts at --frame {frame} of {path}: it has {len(positions)} frames")
     stream, found = model.stream(), False
@@ -230,5 +230,5 @@ def _from_stream(
             found = True
             yield np.array([at]), Forecast.stack([stream.latest])
     if not found:
-        why = "it lies between two samples" if frame is not None and interpolated[frame] else stream.reason
+        why = "the frame lies between two samples" if frame is not None and interpolated[frame] else stream.reason
         raise PosecastError(f"{path} gives no forecast{'' if frame is None else f' at --frame {frame}'}: {why}")

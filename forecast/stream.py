@@ -16,8 +16,8 @@ from .poses import Body, read_poses
 from .predictor import Forecast, Predictor
 from .takeover import Takeover
 
-MAX_GAP_S = 0.35  # between time stamps, unless the stated rate is as slow
-UP_VOTE_S = 1.0  # how often an up axis that was not given is looked for
+MAX_GAP_S = 0.35  # a longer gap between time stamps restarts the history; a low frame rate raises this limit
+UP_VOTE_S = 1.0  # the interval at which the up axis is estimated, if the caller gave none
 
 
 class Stream:
@@ -70,7 +70,7 @@ class Stream:
         self._held: Array | None = None  # where the detector last saw the person
 
     def _take(self, given: Any, frame: int | None, time: float | None) -> str | None:
-        """Add a pose to the history, which starts again if the pose does not continue it. Return why it is no pose."""
+        """Add a pose to the history, restarting it at a discontinuity. Return None, or why the pose was not added."""
         skipped = time is None and frame is not None and self._frame is not None and frame != self._frame + 1
         self._frame = frame
         if time is not None and not (isinstance(time, Real) and math.isfinite(time)):
@@ -146,7 +146,7 @@ class Stream:
         return None
 
     def _vote_on_up(self, history: History, window: Array, absent: Array | None) -> None:
-        """Take for up the axis along which people have most often stood, so that lying down does not change it."""
+        """Estimate the up axis by a majority vote over the stream so far, so that lying down does not change it."""
         self._voted_at = history.times[-1]
         tracked = window if absent is None else np.where(absent[:, None], np.nan, window)
         if up := self._predictor.up_of(history.body, tracked):

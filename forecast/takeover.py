@@ -1,7 +1,7 @@
-"""Noticing that a tracker has gone over to another person.
+"""Noticing that a tracker has switched to another person (an identity switch).
 
-A depth camera's glitches change single bones by a tenth, and each false alarm costs a whole history. So the bones
-alone count only if nearly all of them grow or shrink, or if they have been rigid. Otherwise the body must move too.
+A depth camera's glitches change single bones by a tenth, and each false alarm resets the history. So changed bone
+lengths suffice only if most bones grow or shrink together, or were constant so far. Otherwise the body must jump too.
 """
 
 import numpy as np
@@ -11,15 +11,15 @@ from posecast.core.arrays import Array
 from .history import History
 
 MIN_BONE_MM = 80  # noise swamps shorter bones
-BONE_CHANGE = 0.04  # in the median bone's length
-SIZE_CHANGE = (0.08, 0.15)  # of three in four bones, all the same way; more where the tracker itself resizes bodies
-SHIFT_MM = 130  # of three in four joints, beyond where they were heading, with a change of the bones
-LONE_SHIFT_MM = 300  # the same with no such change
+BONE_CHANGE = 0.04  # the relative change in length of the median bone that suggests a switch
+SIZE_CHANGE = (0.08, 0.15)  # bounds on the threshold for 3 in 4 bones scaling together; noisy trackers raise it
+SHIFT_MM = 130  # with changed bones, a switch is 3 in 4 joints landing this far from their extrapolated positions
+LONE_SHIFT_MM = 300  # replaces SHIFT_MM when the bones have not changed
 RIGID_POSES, RIGID_FACTOR = 10, 20  # after this many poses, a change this many times the largest so far stands out
 
 
 class Takeover:
-    """Compares each pose of a stream with those before it."""
+    """Detects an identity switch by comparing each pose of a stream with the poses before it."""
 
     def __init__(self, max_step_mm: float, fps: float) -> None:
         self._max_step_mm, self._fps = max_step_mm, fps
@@ -55,7 +55,7 @@ class Takeover:
         return None
 
     def _bone_changes(self, bones: Array, before: Array, pose: Array) -> tuple[float, float]:
-        """Return the relative change of the median bone, and that which three in four bones have in common."""
+        """Return the relative change of the median bone, and the growth or shrinkage that 3 in 4 bones reach."""
         ends = np.array([before, pose]).take(bones.T, axis=1)
         old, new = _squares(ends[:, 0] - ends[:, 1]) + 1
         changes = sorted((np.log(new / old)[np.maximum(old, new) > MIN_BONE_MM**2] / 2).tolist())
@@ -70,5 +70,5 @@ def _squares(vectors: Array) -> Array:
 
 
 def _sorted(values: Array) -> list[float]:
-    """Return those of `values` that are not NaN, rising. For so few, a list is faster than NumPy's quantiles."""
+    """Return `values` sorted and without NaN. For a few dozen joints, a list is faster than NumPy's quantiles."""
     return sorted(value for value in values.tolist() if value == value)

@@ -24,7 +24,7 @@ SLOWER, MAX_FRAMES, PAUSE_MS = 2, 120, 700
 def animate(
     truth: Array, observed: int, forecast: Array, *, skeleton: Skeleton, fps: float, up: str | None, title: str
 ) -> bytes:
-    """Draw two upright side views of poses in mm. An `up` of None is found from the body.
+    """Return a GIF of `truth` and `forecast`, in mm, from two sides. If `up` is None, it is inferred from the poses.
 
     `truth` starts with `observed` poses, and may end before the forecast does.
     """

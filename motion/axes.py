@@ -20,10 +20,10 @@ _AS_Y_UP = {
 UP_AXES = tuple(_AS_Y_UP)
 
 MAX_TILT_DEGREES = 40  # at 45, two axes are equally near
-MIN_UPRIGHT_SHARE = 0.6  # of the frames
+MIN_UPRIGHT_SHARE = 0.6  # the share of frames in which the body must point along the up axis
 FLOOR_MM = (-100, 500)  # the heights of all joints of someone who lies on a floor at zero
-MAX_POSES = 2000  # that are looked at, evenly spread
-MIN_AHEAD_MM = 10  # by which hands, knees and toes must lead, on average, to show a body's front
+MAX_POSES = 2000  # longer recordings are subsampled to this many poses
+MIN_AHEAD_MM = 10  # how far hands, knees and toes must be in front, on average, to show which way a body faces
 
 
 def check_up(up: str) -> str:
@@ -52,7 +52,7 @@ def rotation(source: str, target: str) -> Array:
 
 
 def rotate(poses: Array, source: str | None, target: str | None) -> Array:
-    """Turn `poses` (..., 3) from the up axis `source` to `target`. They stay as they are if either is unknown."""
+    """Turn `poses` (..., 3) from the up axis `source` to `target`. If either is None, they are unchanged."""
     if source is None or target is None or source == target:
         return poses
     return np.asarray(poses @ rotation(source, target).T.astype(np.result_type(poses, np.float32)))
@@ -62,13 +62,13 @@ def find_up(poses: Array, skeleton: Skeleton, head: str | None = None, foot: str
     """Return the axis along which the body in `poses` (frames, joints, 3), in mm, stands, or None if that is unclear.
 
     It is unclear under a camera tilted by about 45 degrees, and for someone who often bends over or lies on the
-    floor. `head` and `foot` are for a skeleton whose names do not tell them.
+    floor. `head` and `foot` name those joints, for a skeleton in which no landmarks are recognised.
     """
     poses = poses[:: len(poses) // MAX_POSES + 1].astype(np.float64)
     landmarks = find_landmarks(skeleton)
 
     def first_found(named: str | None, *parts: str) -> Array:
-        """Return, for each frame, the middle of the first of these parts that is tracked in it."""
+        """Return each frame's centre of the first tracked of `parts`, or else the position of the joint `named`."""
         found = np.full((len(poses), 3), np.nan)
         groups = [[joint for landmark, joint in landmarks.items() if landmark.endswith(part)] for part in parts]
         for group in filter(None, [*groups, [named] if named else []]):
@@ -88,7 +88,7 @@ def find_up(poses: Array, skeleton: Skeleton, head: str | None = None, foot: str
 
 
 def _may_lie(poses: Array, up: str) -> bool:
-    """Return whether the body rests on the floor of y-up or z-up axes, and does not stand on that of `up`."""
+    """Return whether the body seems to lie on a floor at y = 0 or z = 0, rather than stand along the axis `up`."""
     axis, sign = axis_of(up)
     stands = abs(np.median(np.nanmin(sign * poses[..., axis], axis=1))) < 200
     low, high = np.median(np.nanmin(poses, axis=1), axis=0), np.median(np.nanmax(poses, axis=1), axis=0)
@@ -100,7 +100,7 @@ def _may_lie(poses: Array, up: str) -> bool:
 def handedness(poses: Array, skeleton: Skeleton) -> int:
     """Return 1 if `poses` (..., joints, 3), in mm, show a body in right-handed axes, -1 if mirrored, and 0 if unclear.
 
-    People carry their hands, knees and toes in front, and that side is where left crossed with up points.
+    People carry their hands, knees and toes in front, and in right-handed axes the front is left × up.
     """
     poses = poses.reshape(-1, *poses.shape[-2:])
     poses = poses[:: len(poses) // MAX_POSES + 1].astype(np.float64)
@@ -125,7 +125,7 @@ def handedness(poses: Array, skeleton: Skeleton) -> int:
 
 
 def across_axis(poses: Array, skeleton: Skeleton, up: str | None = None) -> int | None:
-    """Return the level axis along which left and right joints are farthest apart, or None if there are no pairs."""
+    """Return the horizontal axis along which left and right joints are farthest apart, or None without pairs."""
     if not skeleton.pairs:
         return None
     poses = poses.reshape(-1, *poses.shape[-2:])

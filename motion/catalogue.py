@@ -8,13 +8,13 @@ from pathlib import Path
 
 from .names import joint_keys
 
-MIN_OVERLAP = 0.85  # the share of a known skeleton that joints with others among them must have
+MIN_OVERLAP = 0.85  # joints that are no subset of a known skeleton match it if they include this share of it
 MIN_PART = 7  # fewer joints than this fit too many skeletons
 
 
 @dataclass(frozen=True)
 class KnownSkeleton:
-    """A tracker's joints. `parents` and `landmarks` name them by their keys, and a parent of "" is the root."""
+    """A tracker's skeleton. `parents` and `landmarks` name joints by `joint_key`, and a parent of "" is the root."""
 
     name: str
     joints: Sequence[str]

@@ -13,7 +13,7 @@ from .landmarks import ARM, LEG, SIDES, landmarks_of
 from .names import find_pairs, joint_keys, side_and_part
 from .skeleton import HIPS_MIDPOINT, MARKER_MEAN, Skeleton
 
-MIN_PLACED = 0.7  # joints that cannot be placed in a body to this share are a marker set
+MIN_PLACED = 0.7  # if a smaller share of the joints can be given a parent, they are taken for a marker set
 
 # The landmark from which a joint hangs, by a word in its name.
 _HANGS_FROM = {
@@ -42,10 +42,10 @@ def identify_skeleton(joints: Sequence[str]) -> str | None:
 def build_skeleton(
     joints: str | Sequence[str], parents: Sequence[int] | None = None, root: str | None = None
 ) -> Skeleton:
-    """Return the skeleton of a known name, or of these joints in their order, with whatever is not given filled in.
+    """Return the skeleton for `joints`, a known skeleton's name or a list of joint names, inferring what is not given.
 
     The tree is `parents`, or a known skeleton's, or a proposal from the names; a marker set gets none. The root is
-    `root` or the pelvis. Failing those it is one more joint at the end, which `add_root` computes: the midpoint of
+    `root` or the pelvis. Without either, a root is appended, which `add_root` computes: the midpoint of
     the hips, or the mean of all joints.
     """
     names = known_joints(joints) if isinstance(joints, str) else list(joints)

@@ -58,7 +58,7 @@ def _landmarks_of(joints: tuple[str, ...], parents: tuple[int, ...]) -> dict[str
 
 
 def _follow_tree(found: dict[str, int], keys: Sequence[str], parents: Sequence[int]) -> None:
-    """Add the landmarks that the names did not give, where a limb leads up from one that they did."""
+    """Add to `found` the landmarks that no name matched, from the tree: a wrist's parent is the elbow, and so on."""
 
     def above(joint: int) -> int:
         parent = parents[joint]
@@ -80,12 +80,12 @@ def _follow_tree(found: dict[str, int], keys: Sequence[str], parents: Sequence[i
 
 
 def find_landmarks(skeleton: Skeleton) -> dict[str, str]:
-    """Return the joint that each landmark is, for those of `LANDMARKS` that `skeleton` has."""
+    """Return the joint name for each of the `LANDMARKS` that `skeleton` has."""
     return {landmark: skeleton.joints[at] for landmark, at in landmarks_of(skeleton.joints, skeleton.parents).items()}
 
 
 def head_and_foot(skeleton: Skeleton) -> tuple[str | None, str | None]:
-    """Return the joints between which the height rule measures a body."""
+    """Return the head and foot joints that --min-height-mm measures a body by, with None for one that is absent."""
     landmarks = find_landmarks(skeleton)
     feet = [landmarks[name] for name in ("left_toe", "left_ankle", "right_toe", "right_ankle") if name in landmarks]
     return landmarks.get("head"), feet[0] if feet else None

@@ -7,8 +7,8 @@ from .landmarks import landmarks_of
 from .names import joint_keys, side_and_part
 from .skeleton import Skeleton
 
-# For a word or code in a marker's name, the landmarks that may carry it, the nearest first. The first line that fits
-# counts. A marker on a bone has the joint at which the bone starts, or else its other end.
+# For a word or code in a marker's name, the landmarks that may carry it, the nearest first. The first matching
+# pattern wins. A marker on a bone is carried by the joint at which the bone starts, or else by its other end.
 _CARRIERS = {
     r"toe|meta|forefoot|midfoot|^(mt|fm)\d": "toe ankle",
     r"hee|^m?ank|foo|calc|malleol|^(fcc|fal|tam)$": "ankle toe",
@@ -22,7 +22,7 @@ _CARRIERS = {
 
 
 def with_carriers(skeleton: Skeleton) -> Skeleton:
-    """Return a marker set with each marker hanging from the landmark that it moves with. A tree stays as it is."""
+    """Give each marker the landmark that it moves with as its parent. A skeleton with bones is returned unchanged."""
     if len(skeleton.bones):
         return skeleton
     landmarks = landmarks_of(skeleton.joints, skeleton.parents)

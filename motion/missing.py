@@ -6,7 +6,7 @@ from posecast.core.arrays import Array
 
 MAX_COORDINATE_MM = 1e12  # some trackers write the largest float for a lost joint
 ROOT_REACH_MM = 1000  # the farthest that a root is from the mean of the other joints, if no frame shows how far
-ROOT_PLAY_MM = 100  # by which that distance may exceed what the other frames show
+ROOT_PLAY_MM = 100  # how much farther the root may be from that mean than in any other frame
 
 
 def missing_joints(poses: Array, root: int | None = None) -> Array:

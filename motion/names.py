@@ -35,7 +35,7 @@ def _without_prefixes(names: list[list[str]]) -> list[list[str]]:
 
 
 def joint_keys(joints: Sequence[str]) -> list[str]:
-    """Return the `joint_key` of each joint of one skeleton, with what only the whole skeleton shows.
+    """Return the `joint_key` of each joint of one skeleton, refined by comparing the names with each other.
 
     A first or last word that nearly all joints share, such as `Bip01` or `joint`, is dropped.
     `LASI` is a left joint if there is a `RASI`.
@@ -65,7 +65,7 @@ def side_and_part(key: str) -> tuple[str, str]:
 
 
 def find_pairs(joints: Sequence[str]) -> list[list[str]]:
-    """Return each left joint that has a right one, with it."""
+    """Return the [left, right] pairs among the joint names."""
     named = dict(zip(joint_keys(joints), joints, strict=True))
     others = {joint: key.replace("left_", "right_") for key, joint in named.items() if key.startswith("left_")}
     return [[joint, named[other]] for joint, other in others.items() if other in named]

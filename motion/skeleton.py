@@ -33,9 +33,9 @@ class Skeleton:
 
     def __post_init__(self) -> None:
         if len(set(self.joints)) != len(self.joints):
-            raise PosecastError("two joints have the same name")
+            raise PosecastError("two joints of the skeleton have the same name: give each its own")
         if len(self.parents) != len(self.joints):
-            raise PosecastError(f"{len(self.joints)} joints need as many parents, not {len(self.parents)}")
+            raise PosecastError(f"{len(self.joints)} joints have {len(self.parents)} parents: give one for each joint")
         for start, name in enumerate(self.joints):
             joint = start
             for _ in self.joints:
@@ -80,14 +80,14 @@ class Skeleton:
         return np.linalg.norm(poses[..., joints, :] - poses[..., parents, :], axis=-1)
 
     def centre(self, poses: Any, frame: int) -> Any:
-        """Shift each of (windows, frames, joints, 3), array or tensor, in place, so that its root at `frame` is 0."""
+        """Shift `poses` (windows, frames, joints, 3) in place, so that each window's root is at 0 in frame `frame`."""
         if self.root is not None and len(poses):
-            # By whole poses: broadcasting over joints takes several times as long.
+            # The origin is expanded to a whole pose first: broadcasting over joints takes several times as long.
             poses -= 0 * poses[:, :1] + self.origin(poses, frame)
         return poses
 
     def origin(self, poses: Any, frame: int) -> Any:
-        """Return what `centre` subtracts, as (windows, 1, 1, 3)."""
+        """Return the position of each window's root in frame `frame`, as (windows, 1, 1, 3)."""
         return poses[:, None, None, frame, self.root_index]
 
     def keep(self, joints: Sequence[str], scales: Sequence[Scale] = ()) -> "Skeleton":
@@ -109,7 +109,7 @@ class Skeleton:
         for scale in self.scales:
             for name, group in scale.items():
                 if not group or not set(group) <= set(weights):
-                    raise PosecastError(f"group {name!r} must list some of: {', '.join(weights)}")
+                    raise PosecastError(f"group {name!r} must list one or more of these joints: {', '.join(weights)}")
             weights = {name: np.mean([weights[j] for j in group], axis=0) for name, group in scale.items()}
             matrices.append(np.stack(list(weights.values())))
         return matrices

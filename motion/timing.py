@@ -7,7 +7,7 @@ import numpy as np
 
 from posecast.core.arrays import Array
 
-JITTER_S = 0.004  # by which a time stamp may be off, and so the farthest that a frame looks ahead
+JITTER_S = 0.004  # the error allowed in a time stamp, and so the farthest that a frame looks ahead
 RATE_TOLERANCE = 0.002  # 29.97 passes for 30
 DEFAULT_FPS = 30.0
 _EXACT_S = 1e-6
@@ -21,14 +21,14 @@ def same_rate(first: float, second: float) -> bool:
 
 
 def longest_step(usual: float) -> float:
-    """Return the longest time between two samples that is no gap, where they are usually `usual` seconds apart."""
+    """Return the longest interval, in seconds, that is not a gap between samples that are `usual` seconds apart."""
     return max(1.5 * usual, usual + 2 * JITTER_S) + _EXACT_S
 
 
 def sample_rate(times: Array) -> float:
-    """Return the samples a second of two or more rising `times`, leaving out gaps.
+    """Return the sample rate, in Hz, of two or more rising `times`, leaving out gaps.
 
-    It is a whole number wherever jitter, or 29.97 passing for 30, explains the difference.
+    The rate is rounded to a whole number if it is within jitter or `RATE_TOLERANCE` of one, as 29.97 is of 30.
     """
     steps = np.diff(times)
     steps = steps[steps <= longest_step(float(np.quantile(steps, 0.5, method="lower")))]
@@ -48,10 +48,10 @@ def default_fps(rates: Iterable[float]) -> float:
 class FramePlan:
     """How each frame is made from two samples. Frames that fall in a gap are left out."""
 
-    frames: Array  # their numbers, rising
+    frames: Array  # the frame numbers, rising
     times: Array  # on the recording's clock
     nearest: Array  # the sample that is nearest in time
-    other: Array  # the sample towards which the frame lies from there
+    other: Array  # the second sample, for interpolation or extrapolation
     weights: Array  # the share of `other`, which is negative where the frame is extrapolated
     looks_ahead: Array  # whether it uses a sample more than JITTER_S later, so that no observation may end with it
 

@@ -31,7 +31,7 @@ _ADULT_MM = {("pelvis", "neck"): 500, ("pelvis", "head"): 650} | {
 
 
 def mm_per_unit(units: Units) -> float:
-    """Return the millimetres in one unit. `units` is a name such as "m" or "Inches", or that number itself."""
+    """Return the millimetres in one unit. `units` is a name such as "m" or "Inches", or a length in mm."""
     name = str(units).strip().lower()
     name = _SPELLED.get(name.removesuffix("s").replace("metre", "meter"), name)
     if name in MM_PER_UNIT:
@@ -43,7 +43,7 @@ def mm_per_unit(units: Units) -> float:
 
 
 def unit_name(mm: float) -> str:
-    """Return the name of the unit that is `mm` millimetres long, or else that length."""
+    """Return the name of the unit that is `mm` millimetres long, or text such as "56.4 mm" if none is."""
     return next((name for name, length in MM_PER_UNIT.items() if math.isclose(length, mm)), f"{mm:g} mm")
 
 
@@ -61,6 +61,6 @@ def body_scale(poses: Array, skeleton: Skeleton) -> float | None:
 
 
 def guess_units(poses: Array, skeleton: Skeleton) -> str | None:
-    """Return the usual unit in which `poses` show an adult, or None. It is a hint for messages, never a default."""
+    """Return the unit (mm, cm, m or in) that gives `poses` an adult's size, or None. Only messages use this guess."""
     scale = body_scale(poses, skeleton) or 0
     return next((name for name in ("mm", "cm", "m", "in") if 0.65 < scale * MM_PER_UNIT[name] < 1.35), None)

@@ -7,7 +7,7 @@ from posecast.core.hashing import fingerprint
 
 
 def find_copies(manifest: Manifest) -> None:
-    """Bring `manifest.copies` up to date, as far as the `parse` stage is finished.
+    """Record duplicate clips in `manifest.copies`. New duplicates are found only once the `parse` stage is finished.
 
     Of clips with the same poses the oldest is used, unless it has been renamed or only another has a video.
     """

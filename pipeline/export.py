@@ -23,7 +23,7 @@ CHUNK = 4096  # windows in memory at a time
 
 
 def write_npz(windows: Windows, path: Path) -> None:
-    """Write the items of `windows`, stacked. Each frame is then stored as often as a window holds it."""
+    """Write all windows to an .npz file, one row each. Windows overlap, so a frame is stored many times."""
     index, window, joints = windows.index, windows.window, windows.skeleton.joints
 
     def poses(rows: Array) -> Array:
@@ -43,7 +43,7 @@ def write_npz(windows: Windows, path: Path) -> None:
     with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
         needed = len(index) * sum(column(index[:1]).nbytes for column in columns.values())
         if needed > (free := shutil.disk_usage(path.parent).free):
-            raise PosecastError(f"{path} needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free there")
+            raise PosecastError(f"{path} needs {needed / 1e9:.1f} GB, but its disk has {free / 1e9:.1f} GB free")
         for name, column in columns.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 first = column(index[:1])
@@ -65,7 +65,7 @@ def write_pyskl(manifest: Manifest, path: Path, partial: bool) -> int:
             raise PosecastError(f"{clip} is split by time, and pyskl's splits hold whole clips: export npz instead")
         split[manifest.clips[clip]["split"]].append(annotation["frame_dir"])
         annotations.append(annotation)
-    split |= {"xsub_train": split["train"], "xsub_val": split["val"] + split["test"]}  # its configs' names
+    split |= {"xsub_train": split["train"], "xsub_val": split["val"] + split["test"]}  # as pyskl's configs say
     with atomic_file(path) as file:
         pickle.dump({"split": split, "annotations": annotations}, file, protocol=4)
     return len(annotations)

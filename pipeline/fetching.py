@@ -14,7 +14,7 @@ from .vision import network, weights
 def fetch(dataset: str | None = None, *, recipe: str | None = None, **settings: Any) -> list[str]:
     """Fetch and convert the networks that `dataset` needs, or all, and return their names.
 
-    Afterwards they load with no network, on a CPU and on a GPU. `settings` are named like the flags.
+    Afterwards they load offline, on a CPU and on a GPU. `settings` are named like the flags.
     """
     given = merge_settings(recipe_settings(recipe, "prepare", dataset or ""), settings)
     source = "skeleton" if dataset == "ntu" and "detector" not in given else "detector"
@@ -29,6 +29,6 @@ def fetch(dataset: str | None = None, *, recipe: str | None = None, **settings: 
 
 
 def fetch_backbone(settings: Mapping[str, Any]) -> None:
-    """Make sure that the backbone's own weights are here, as a GPU needs them."""
+    """Download the backbone's PyTorch checkpoint if it is absent. A GPU needs it, rather than the ONNX file."""
     if not weights.has_backbone_file(settings):
         network.build_backbone(settings)

@@ -1,4 +1,4 @@
-"""Telling apart a user's recordings that have one name, as files in a folder for each session do."""
+"""Giving unique clip names to a user's recordings whose files have the same name in different folders."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -14,10 +14,10 @@ Found = dict[tuple[str, str], list[Copy]]  # by clip and role
 
 
 def name_recordings(found: Found, clips: dict[str, ClipEntry]) -> Found:
-    """Return `found` with a clip of its own for each recording, and add the new ones to `clips`.
+    """Regroup the files in `found` so that each recording has a unique clip name, and add new clips to `clips`.
 
-    A file belongs to the stored clip that has its content, or else that it has replaced in its folder. Any other
-    is a new recording, and gets its folders before its name if that is needed to tell it from the rest.
+    A file belongs to the stored clip with the same content, or else to the one whose file it replaced. Any other
+    file is a new recording, whose name is prefixed with its folders if that is needed to make it unique.
     """
     stored: dict[str, dict[str, ClipEntry]] = defaultdict(dict)
     for name, clip in clips.items():
@@ -70,7 +70,7 @@ def _name_skeletons(
 
 
 def _free_name(given: str, folder: PurePosixPath, others: list[PurePosixPath], clips: Mapping[str, ClipEntry]) -> str:
-    """Put before `given` as many of its last folders as tell it from the `others`, and a number if none do."""
+    """Return an unused clip name: `given`, prefixed with enough of `folder` to differ from `others`, or numbered."""
     others = [other for other in others if other != folder]
     depth = next(n for n in count() if all(other.parts[::-1][:n] != folder.parts[::-1][:n] for other in others))
     prefix = "/".join(folder.parts[1:][-depth:]) if depth else ""
@@ -81,7 +81,7 @@ def _free_name(given: str, folder: PurePosixPath, others: list[PurePosixPath], c
 def _owner(
     copy: Copy, given: str, role: str, namesakes: Mapping[str, ClipEntry], homes: Mapping[str, list[PurePosixPath]]
 ) -> str:
-    """Return the clip that had this file before, or else the one whose skeleton lies nearest."""
+    """Return the clip for a video or label file: its earlier clip, or else the one whose skeleton file is nearest."""
     for name, clip in namesakes.items():
         old = [Copy(*old) for old in clip["files"][role]["copies"]] if role in clip["files"] else []
         if name in homes and any(str(each) == str(copy) and same_content(each, copy) for each in old):
@@ -89,7 +89,7 @@ def _owner(
     parts = _folder(copy, given).parts
 
     def nearness(name: str) -> tuple[int, int]:
-        """Count the folders shared from the top, and then anywhere, as videos/s1 and poses/s1 share one."""
+        """Count the folders that the file shares with a clip's skeleton file: leading ones, then at any depth."""
         return max(
             (len(list(takewhile(bool, map(str.__eq__, home.parts, parts)))), len({*home.parts} & {*parts}))
             for home in homes[name]

@@ -1,4 +1,4 @@
-"""A preparation from start to end: settle its settings, scan its sources, run its stages."""
+"""A preparation from start to end: resolve its settings, scan its sources, run its stages."""
 
 import logging
 import os
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class PrepareSettings(Settings):
-    images: bool = setting(True, "Run crop and features too.")
+    images: bool = setting(True, "Also run the image stages, crop and features.")
     splits: str = setting(
         "default",
         "For ntu: an official protocol, whose whole test side is the test split. Validation is from its training side.",
@@ -74,27 +74,27 @@ def prepare(
         cache: The folder that holds the shards of all datasets.
         dataset: "ntu", "pku", "h36m", or "clips" for your own recordings.
         raw: Folders and archives to add to those of earlier calls.
-        name: The preparation, if the dataset has several.
-        recipe: A TOML file, or "paper", whose [prepare] table lies under `settings`.
+        name: The name of this preparation. One dataset can be prepared under several names, with other settings.
+        recipe: A TOML file, or "paper". Its [prepare] table gives settings, which `settings` override.
         stage: Run only this stage.
-        part: Make only this share of the shards, such as "3/8".
+        part: "I/N", such as "3/8", to make only every Nth shard from the Ith, as one task of a job array.
         jobs: The number of workers; by default one for each core.
         device: Where the image networks run: "auto", "cpu" or "cuda".
-        settings: Named like the flags, such as `images=False`. One that is left out keeps its stored value.
+        settings: Keywords named like the flags, such as `images=False`. An omitted setting keeps its stored value.
 
     Returns:
-        The manifest, and the problems with the input. A damaged file costs only its own clip, and raises nothing.
+        The manifest, and a list of the input that could not be used. A damaged file is listed, and raises nothing.
     """
     machine = Machine(jobs=jobs, device=device)
     raw = [raw] if isinstance(raw, str | os.PathLike) else raw
     settings = recipe_settings(recipe, "prepare", dataset) | settings
-    take_part((), part)  # a wrong one is refused before anything is stored
+    take_part((), part)  # an invalid `part` is refused before anything is stored
     # The tasks of an array follow the manifest, and neither scan nor wait for each other.
     as_stored = _as_stored(cache, dataset, name, machine) if part and not raw and not settings else None
     manifest, stages = as_stored or register(cache, dataset, raw, name, settings, machine, stage)
     wanted, members = wanted_stages(manifest, stages, stage), dict(take_part(manifest.members().items(), part))
     if not (stage or manifest.settings["images"] or "images" in settings):
-        log.info("crop and features are off, as stored; --images turns them on")
+        log.info("crop and features are off in the stored settings; --images turns them on")
     met: set[str] = set()
     while True:
         try:
@@ -140,7 +140,7 @@ def register(
     machine: Machine,
     only: str | None = None,
 ) -> tuple[Manifest, dict[str, Stage]]:
-    """Store the result of `plan`."""
+    """Scan the sources as `plan` does, save the new manifest, and return it with its stages."""
     with _manifest_lock(preparation_folder(cache, dataset, name)):
         manifest, stages = plan(cache, dataset, raw, name, settings, machine, only, checksums=True)
         manifest.save()
@@ -148,7 +148,7 @@ def register(
 
 
 def _manifest_lock(folder: Path) -> AbstractContextManager[None]:
-    """Without this lock, two jobs could each drop the other's sources."""
+    """Lock the dataset's manifests, so that two jobs cannot overwrite each other's new sources."""
     return locked(folder.parent / ".lock")
 
 
@@ -175,7 +175,7 @@ def plan(
 ) -> tuple[Manifest, dict[str, Stage]]:
     """Return the manifest as it will be with these sources and settings, and its stages. Nothing is written.
 
-    Only with `checksums` are the new loose files of a published dataset read, which can take minutes.
+    With `checksums`, a published dataset's new files outside archives are read for their CRCs, which can take minutes.
     """
     folder = preparation_folder(cache, dataset_name, name)
     stored = Manifest.open(cache, dataset_name, name) if (folder / "manifest.json").exists() or not raw else None
@@ -220,7 +220,7 @@ def plan(
 
 
 def settle(defaults: Mapping[str, Any], stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the given values over stored ones over the dataset's defaults, all checked."""
+    """Return all settings, validated: `given` overrides `stored`, which overrides the dataset's `defaults`."""
     # The paper's recipe of earlier versions had no need to state that it allows ghosts.
     was_paper = stored.get("max_step_mm") == 0 and stored.get("detector_pick") == "confident" != defaults.get(
         "detector_pick"

@@ -1,4 +1,4 @@
-"""Applying a changed description of a user's recordings, without relabelling clips that cannot be read again."""
+"""Applying an edited clips.toml, and refusing it if it would misdescribe clips whose raw files have gone."""
 
 import json
 import logging
@@ -14,14 +14,14 @@ log = logging.getLogger(__name__)
 
 
 def apply_description(manifest: Manifest, stored: Manifest, dataset: Dataset) -> dict[str, Any]:
-    """Apply a new description, and return the earlier values of those `_reading_facts` that it changes."""
+    """Update `manifest` for a changed description, and return the old values of the `_reading_facts` that changed."""
     before = load_dataset(stored.dataset, stored.description)
     old, new = stored.description, manifest.description
     if before.naming != dataset.naming:
         raise PosecastError(
             "the pattern of the clips' names has changed, which would list clips twice: use a new --name"
         )
-    # What was learned from the files is no change of the user's.
+    # The key `found` is inferred from the files, so a change in it is not the user's edit.
     if edited := [key for key in {**old, **new} if old.get(key) != new.get(key) and key != "found"]:
         log.info("the description changes %s", ", ".join(edited))
     if before.splitting != dataset.splitting:
@@ -35,12 +35,12 @@ def apply_description(manifest: Manifest, stored: Manifest, dataset: Dataset) ->
 
 
 def _reading_facts(dataset: Dataset) -> dict[str, Any]:
-    """Return all that decides what stored poses mean, as JSON stores it."""
+    """Return the settings that poses are read with, such as joints, units, fps and up axis, as JSON values."""
     return dict(json.loads(json.dumps({**dataset.reading, **dataset.conversion, "fps": dataset.fps, "up": dataset.up})))
 
 
 def refuse_relabelling(manifest: Manifest, dataset: Dataset, changed: Mapping[str, Any]) -> None:
-    """Refuse to use clips that were read with other facts and cannot be read again."""
+    """Raise an error if clips were read with other settings, such as another fps, and their raw files have gone."""
     facts = _reading_facts(dataset)
     for clip in manifest.clips.values():
         if (file := clip["files"].get("skeleton")) and file.get("gone"):

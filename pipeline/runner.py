@@ -23,7 +23,7 @@ SMALL_BYTES, BYTES_A_CLIP = 60_000_000, 30_000
 
 
 def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, members: Members) -> int:
-    """Make those of `members` that are not up to date, try failed files again, and return how many that was."""
+    """Make the shards in `members` that are outdated or have failed clips, and return the number of those shards."""
     done = manifest.finished([name], members)
     for earlier in stage.reads:
         if not done[earlier].keys() >= manifest.stages[name]["shards"].keys() & members.keys():
@@ -33,7 +33,7 @@ def run_stage(manifest: Manifest, name: str, stage: Stage, machine: Machine, mem
     left = [shard for shard in members if shard in wanted]
     if not left:
         return 0
-    from joblib import Parallel, delayed  # here, as it would be a fifth of a run with nothing to do
+    from joblib import Parallel, delayed  # imported late, as it would take a fifth of a run with nothing to do
 
     scratch = temporary_name(manifest.folder / name)
     tasks = _tasks(manifest, name, stage, {shard: members[shard] for shard in left}, scratch, machine.workers)
@@ -83,7 +83,7 @@ def _tasks(
 
 
 def _exit_with_parent(parent: int) -> None:
-    """Workers would outlive a parent that was killed outright."""
+    """End this worker when the process `parent` dies, since it would outlive a parent that gets SIGKILL."""
 
     def watch() -> None:
         while os.getppid() == parent:

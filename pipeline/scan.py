@@ -101,7 +101,7 @@ def _keep_one_format(copies: list[Copy], manifest: Manifest, dataset: Dataset) -
 
 
 def _add_checksums(found: Found, manifest: Manifest, read: bool) -> None:
-    """Give loose files their stored checksums if they have not been touched since, or else `read` them."""
+    """Give unchanged loose files their stored checksums. If `read`, compute the checksums of the other ones."""
     folders = {source for source, entry in manifest.sources.items() if not entry["seen_as"]}
     stored = (Copy(*copy) for _, _, file in _listed(manifest) for copy in file["copies"] if copy[0] in folders)
     known = {
@@ -122,7 +122,7 @@ def _add_checksums(found: Found, manifest: Manifest, read: bool) -> None:
 
 
 def _forget_damaged(manifest: Manifest, present: set[tuple[str, str]]) -> None:
-    """Take a damaged file that was deleted off the list, as deleting it is one way to fix the problem."""
+    """Remove from the manifest the damaged files that have been deleted, as deleting is one way to fix them."""
     gone = [
         entry for entry in _listed(manifest) if not any((copy[0], copy[1]) in present for copy in entry[2]["copies"])
     ]

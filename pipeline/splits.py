@@ -13,13 +13,13 @@ from .sources.raw import DamagedInputError, RawFile, SourceGoneError
 
 SHARES = {"train": 70, "val": 15, "test": 15}
 MIN_SUBJECTS = 3  # one for each split
-FEW_CLIPS = 6  # up to so many are split by time
-# In windows' lengths: what a recording needs to be cut in three, and what all such need to give a run its radius.
+FEW_CLIPS = 6  # with this many clips or fewer, long ones are split by time
+# In window lengths: the shortest recording to split by time, and the least total that can calibrate a run's radius.
 MIN_LENGTH, MIN_TOTAL_LENGTH = 20, 42
 
 
 def assign_splits(manifest: Manifest, dataset: Dataset) -> None:
-    """Give each clip without a split one: by subject where there are enough, else by time or by clip."""
+    """Assign a split to each clip that has none: by subject if there are enough subjects, else by time or by clip."""
     if all(clip["split"] for clip in manifest.clips.values()):
         return
     usable = manifest.usable()

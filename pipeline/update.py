@@ -26,7 +26,7 @@ class ShardTask:
 
 
 def update_shard(stage: Stage, task: ShardTask, tick: Callable[[], object] = lambda: None) -> int:
-    """Return the number of clips, and call `tick` after each."""
+    """Run `stage` on the shard's changed clips and write it. Call `tick` after each clip, and return their number."""
     earlier = {name: read_shard(path, stage.only) for name, path in task.earlier.items()}
     old, records = _stored(task.path), {}
     for name, files in task.clips.items():
@@ -66,7 +66,7 @@ def _update_record(
         if old and old.version != record.version:
             try:
                 return replace(record, arrays=stage.work(replace(clip, previous={})))
-            except SourceGoneError:  # what the old version made is all that there is
+            except SourceGoneError:  # the raw file has gone, so the old version's result is kept
                 if has_same_inputs:
                     return old
                 record.version = old.version
@@ -78,7 +78,7 @@ def _update_record(
 
 
 def _keep_what_needs_raw_files(records: dict[str, Record], stored: dict[str, Record]) -> None:
-    """Raw files may be deleted at any time, so what was made of them is held even while it cannot be used.
+    """Carry stored results into `records`, as `held` if unusable now, since their raw files may be deleted.
 
     `stored` is read just before writing, as a racing job may have finished a clip and deleted its source.
     """

@@ -9,7 +9,7 @@ from typing import Any
 from posecast.core.errors import SettingsError
 
 TABLES = ("prepare", "train", "sweep", "grid")
-# A recipe may hold a table such as [train.pku] for these while it is used on another dataset. Any other table is
+# A recipe may hold a table for each of these datasets, such as [train.pku]. Any other nested table is
 # passed on as a setting, so that a misspelt name is refused instead of skipped.
 DATASET_TABLES = ("ntu", "pku", "h36m", "clips")
 
@@ -28,7 +28,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def recipe_path(recipe: str | os.PathLike[str]) -> Path:
-    """Return the file of a built-in recipe's name, or of a path."""
+    """Return the TOML file for `recipe`, which is a built-in recipe's name or a path."""
     path = built_in_recipes().get(os.fspath(recipe), Path(recipe))
     if not path.is_file():
         raise SettingsError(f"recipe {recipe} is neither a file nor one of {', '.join(built_in_recipes())}")
@@ -36,11 +36,11 @@ def recipe_path(recipe: str | os.PathLike[str]) -> Path:
 
 
 def recipe_table(recipe: str | os.PathLike[str], table: str) -> dict[str, Any]:
-    """Return one of the `TABLES` of a recipe as it is written, or an empty one."""
+    """Return the recipe's `[table]` as it is written, or an empty dict if the recipe has no such table."""
     tables = read_toml(recipe_path(recipe))
     for key, value in tables.items():
         if key not in TABLES or not isinstance(value, dict):
-            raise SettingsError(f"{recipe}: {key} must stand under one of {', '.join(f'[{t}]' for t in TABLES)}")
+            raise SettingsError(f"{recipe}: key {key} must be inside one of {', '.join(f'[{t}]' for t in TABLES)}")
     return tables.get(table, {})
 
 
@@ -57,7 +57,7 @@ def recipe_settings(recipe: str | os.PathLike[str] | None, table: str, dataset: 
 
 
 def merge_settings(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `layers` as one, the later over the earlier. A model's `options` are merged one by one."""
+    """Merge dicts of settings, with later `layers` overriding earlier ones. Nested dicts are merged key by key."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():

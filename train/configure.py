@@ -1,4 +1,4 @@
-"""Resolving what was asked for into a `Config`: flags over the model's recipe over the defaults."""
+"""Building a `Config`. Flags override the model's recipe, which overrides the defaults."""
 
 import os
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ SETTINGS, MODEL_FLAGS = ([item.name for item in fields(kind)] for kind in (Train
 
 
 def configure(manifest: Manifest, given: Mapping[str, Any], started: Run | None = None) -> Config:
-    """Return what a new run trains with, or what `started` goes on with. `given` are keywords of `train`."""
+    """Return the `Config` of a new run, or for resuming the run `started`. `given` are keywords of `train`."""
     given = {key: value for key, value in given.items() if value is not None}
     if unknown := sorted(given.keys() - {*SETTINGS, *MODEL_FLAGS, "options"}):
         raise SettingsError(f"unknown setting {unknown[0]!r}; there are: {', '.join(SETTINGS + MODEL_FLAGS)}, options")
@@ -54,7 +54,7 @@ def configure(manifest: Manifest, given: Mapping[str, Any], started: Run | None 
     refusals = {
         f"{model.name} has no --fuse-images": settings.fuse_images and not model.fuses_images,
         "--control needs a model with images, as --iaa gives": settings.control and not has_images,
-        "--fuse-images has only --control shuffled-images": settings.fuse_images and not takes_images,
+        "--fuse-images allows only --control shuffled-images": settings.fuse_images and not takes_images,
         "a model with images cannot have --no-with-features": has_images and given.get("with_features") is False,
         "--augment reverse would show the image of a future frame": takes_images and "reverse" in settings.augment,
         "--decay needs --schedule decay": settings.schedule != "decay"
@@ -79,7 +79,7 @@ def accepts(model: Any, key: str) -> bool:
 
 
 def parameter_count(manifest: Manifest, config: Config, image_size: int = 0) -> int:
-    """Return the size of the model that `config` would train on this preparation."""
+    """Return the number of parameters of the model that `config` would train on this preparation."""
     window: dict[str, Any] = {"observed": config.settings.observed, "future": config.settings.future}
     data = DataSpec(
         skeleton=manifest.skeleton, fps=manifest.fps, image_size=image_size if config.takes_images else 0, **window
@@ -89,7 +89,7 @@ def parameter_count(manifest: Manifest, config: Config, image_size: int = 0) -> 
 
 
 def recipe_keywords(recipe: str | os.PathLike[str] | None, dataset: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `given` over the recipe's [train]. A built-in recipe's options apply to the models that have them."""
+    """Return the recipe's [train] overridden by `given`. A built-in recipe drops options that the model lacks."""
     given, stored = {k: v for k, v in given.items() if v is not None}, recipe_settings(recipe, "train", dataset)
     if recipe in built_in_recipes():
         model = (stored | given).get("model", GATED_MODEL if given.get("iaa") else DEFAULT_MODEL)

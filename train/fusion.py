@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def fit_fused(trainer: Trainer, run: Run) -> None:
-    """Train the plain run to its end, then `run`, and record in `run` which of them forecasts."""
+    """Train a copy of `run` without images, then `run` itself, and record in `run` whose weights forecast."""
     stopper, plain = trainer.stopper, _plain_run(run)
     if not (run.is_finished and run.has_weights):
         log.info("first without the image, for the error that the image must beat")
@@ -42,9 +42,9 @@ def _plain_run(run: Run) -> Run:
 
 
 def _with_choice(run: Run, plain: Run, scorer: Scorer) -> Run:
-    """The image must beat both the plain run and its own absence.
+    """Return `run` set to use images only if that beats both the `plain` run and `run` with its images withheld.
 
-    Beating the first alone could be the luck of training, and the second alone a poor forecast without the image.
+    Beating only `plain` could be training noise. Beating only the latter could mean that `run` is poor without images.
     """
     fused = replace(run, weights=BEST, uses_images=True, chosen_at_step=run.progress().step)
     ours, *others = (
@@ -59,6 +59,6 @@ def _with_choice(run: Run, plain: Run, scorer: Scorer) -> Run:
         *(errors.mean() for errors in (ours, *others)),
         verdict
         if all(intervals)
-        else f"under {MIN_SAMPLES} validation clips cannot tell, so this run will ignore images",
+        else f"a test needs {MIN_SAMPLES} validation clips or more, so this run will ignore images",
     )
     return fused if helps else replace(fused, weights=f"{PLAIN_FOLDER}/{BEST}", uses_images=False)

@@ -31,13 +31,13 @@ from .transfer import load_initial_weights
 
 log = logging.getLogger(__name__)
 
-MAX_INITIAL_WINDOWS = 250_000  # that a model initialises itself from; neighbours overlap, so more would add little
+MAX_INITIAL_WINDOWS = 250_000  # for a model's initial statistics; windows overlap, so more would add little
 ROW = "epoch %(epoch).4g: training loss %(train_loss).2f, validation loss %(val_loss).2f, error %(val_mpjpe).2f mm"
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """Trains runs of one model on one set of windows. `files` go into each run's folder."""
+    """A trainer fits runs of one model on one set of windows. `files` are written into each run's folder."""
 
     model: type[Model]
     training: Batches
@@ -46,7 +46,7 @@ class Trainer:
     files: dict[str, bytes]
 
     def start(self, run: Run, started: Run | None) -> Run:
-        """Write the folder of `run`, which held `started` when it was last looked at."""
+        """Write the folder of `run`. Refuse if the folder no longer holds `started`, the run read from it earlier."""
         group = self.stopper.group
         group.barrier()
         if group.is_main:
@@ -80,11 +80,11 @@ class Trainer:
             if not (scores := self._validate(state)):
                 return
             log.info("before fine-tuning: validation loss %(val_loss).2f, error %(val_mpjpe).2f mm", scores)
-            state.keep_as_best(scores["val_loss"])  # so that it never ends worse than it started
+            state.keep_as_best(scores["val_loss"])  # so that fine-tuning never ends worse than it started
         else:
             state.network.model.initialise(self.training.sample(MAX_INITIAL_WINDOWS))
         progress, augment = state.progress, Augmenter(self.training.with_images(run), settings.augmentations)
-        if progress.finished(settings):  # only its best weights had gone
+        if progress.finished(settings):  # training is over, and only best.safetensors was missing
             return state.save(0)
         with tensorboard(run.folder if group.is_main else None, progress.step) as plot:
             while True:
@@ -108,7 +108,7 @@ class Trainer:
                     return log.info("stopped at step %d; the same command resumes", progress.step)
 
     def _train_epoch(self, state: TrainingState, augment: Augmenter) -> int:
-        """Take the rest of the epoch's steps, or as many as are allowed, and return the number in a whole one."""
+        """Train until the epoch ends or the run must stop, and return the number of steps in a whole epoch."""
         settings, progress, group = state.run.settings, state.progress, self.stopper.group
         order = torch.from_numpy(np.random.default_rng([settings.seed, progress.epoch]).permutation(len(self.training)))
         batches = [batch for batch in order.split(settings.batch_size) if len(batch) >= 2 * group.size]
@@ -126,7 +126,7 @@ class Trainer:
         return len(batches)
 
     def _validate(self, state: TrainingState) -> dict[str, float] | None:
-        """Return the mean loss and error of the averaged weights, or None if a signal came first."""
+        """Return the validation loss and MPJPE of the EMA weights, or None if a signal interrupted validation."""
         network, group = state.evaluated(), self.stopper.group
         loss_sum = torch.zeros((), dtype=torch.float64, device=group.device)
 

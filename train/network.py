@@ -16,9 +16,9 @@ from .storage.tensors import read_tensors
 
 
 class Network(nn.Module):
-    """Holds a new model for `run`, and rotates centred poses between the run's axes and those of its weights.
+    """A network builds the model of `run`, and rotates centred poses between the data's up axis and the weights'.
 
-    `for_training` builds it from the seed, for the training window and images. Otherwise it is as the run forecasts.
+    `for_training` seeds the model and builds it for the training window and images. Otherwise it is for inference.
     """
 
     rotation: Tensor | None
@@ -42,7 +42,7 @@ class Network(nn.Module):
         self.register_buffer("rotation", matrix, persistent=False)
 
     def forward(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return the loss on whole windows and their forecast. DDP follows only what goes through `forward`."""
+        """Return the loss on whole windows and their forecast. DDP syncs gradients only for calls to `forward`."""
         loss, forecast = self.model.loss(self._inward(poses), image)
         return loss, self._outward(forecast)
 
@@ -50,7 +50,7 @@ class Network(nn.Module):
         return self._outward(self.model(self._inward(observed), image))
 
     def load(self, path: Path, prefix: str = "model.", optional: tuple[str, ...] = ()) -> None:
-        """Load the model's weights from a file, which may lack those whose names start with one of `optional`."""
+        """Load the model's weights from a file, which may lack weights named with a prefix in `optional`."""
         stored = {name: torch.from_numpy(array) for name, array in read_tensors(path, prefix).items()}
         for name, tensor in self.model.state_dict().items():
             if name in stored and stored[name].shape == tensor.shape:
@@ -68,9 +68,9 @@ class Network(nn.Module):
 def load_network(
     run: Run, device: Any = "cpu", windows: int = 0, precision: str = "float32", weights: Path | None = None
 ) -> Network:
-    """Return the trained network of a built-in model, set up to forecast about that many windows."""
+    """Return the trained network of a built-in model, optimised for forecasting about `windows` windows."""
     if run.is_own_model:
-        raise PosecastError(f"{run} is of a user's own model, which runs only as its ONNX graph")
+        raise PosecastError(f"{run} was trained with a user's own model, which runs only as its ONNX graph")
     network = Network(run)
     network.load(weights or run.weights_path)
     network.model.accelerate(torch.device(device), windows, precision)

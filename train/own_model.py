@@ -20,12 +20,12 @@ from .storage.graph import ARCHITECTURE, with_weights
 
 log = logging.getLogger(__name__)
 
-TRIAL_BATCH = 5  # unlike the 2 that it is exported with, and unlike the 3 coordinates
-TOLERANCE = 1e-3  # of the forecast's size, between torch and ONNX
+TRIAL_BATCH = 5  # differs from the export's batch size of 2 and from the 3 coordinates, to expose shape errors
+TOLERANCE = 1e-3  # the largest relative difference between the torch and ONNX forecasts
 
 
 def check_own_model(run: Run, model: type[Model], training: Windows) -> dict[str, bytes]:
-    """Return the files that the run needs for its model. One that cannot train or be exported is refused."""
+    """Return the files that the run needs for a user's model. Refuse a model that cannot train or export to ONNX."""
     batches = Batches(training, torch.device("cpu"), room=0).with_images(run)
     poses, image = batches.gather(torch.linspace(0, len(training) - 1, TRIAL_BATCH).long())
     network = Network(run, model, for_training=True)
@@ -55,7 +55,7 @@ def check_own_model(run: Run, model: type[Model], training: Windows) -> dict[str
 
 
 def _compare(graph: bytes, network: Network, run: Run, observed: Tensor, image: Tensor | None) -> None:
-    """The graph must follow another instance of the model, with other weights, as it will have to after training."""
+    """Check that the ONNX `graph` matches `network`, a second instance, once both get the same new weights."""
     for weights in network.parameters():
         weights.add_(0.01 * torch.randn_like(weights))
     arrays = {name: tensor.contiguous().numpy() for name, tensor in network.state_dict().items()}
@@ -66,4 +66,4 @@ def _compare(graph: bytes, network: Network, run: Run, observed: Tensor, image: 
         found = torch.from_numpy(session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})[0])
         is_random = not expected.equal(module(**inputs))
         if found.shape != expected.shape or (not is_random and (found - expected).norm() > TOLERANCE * expected.norm()):
-            raise ValueError("its graph forecasts otherwise, as it does if a random tensor is no registered buffer")
+            raise ValueError("the ONNX and torch forecasts differ; register any random tensor as a buffer")

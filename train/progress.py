@@ -1,4 +1,4 @@
-"""How far a run has trained, and the learning rate and the end that follow from that."""
+"""How far a run has trained, and from that its learning rate and whether it has finished."""
 
 import json
 import math
@@ -9,15 +9,15 @@ from .settings import TrainSettings
 from .storage.tensors import BEST, CHECKPOINT, read_metadata
 
 METRICS = "metrics.jsonl"
-PATIENCE, EARLY_STOP = 5, 11  # epochs without a better validation loss, before a lower rate and before the end
+PATIENCE, EARLY_STOP = 5, 11  # epochs without a better validation loss, before the rate drops, and before stopping
 DROP_AT_STEP, DROP_FACTOR = 30_000, 1 / 30
-WARM_UP = 0.05  # of a cycle
+WARM_UP = 0.05  # the fraction of the cycle schedule's steps
 
 
 @dataclass(kw_only=True)
 class Progress:
     epoch: int = 0  # epochs finished
-    batch: int = 0  # batches finished in the next one
+    batch: int = 0  # batches finished in the current epoch
     step: int = 0
     loss_sum: float = 0.0  # over those batches
     best_loss: float | None = None  # the lowest validation loss at the end of an epoch
@@ -55,7 +55,7 @@ class Progress:
         return self.is_validated and self.history[-1]["val_loss"] < self.best_loss
 
     def finished(self, settings: TrainSettings) -> str | None:
-        """Return why the run is over, if it is."""
+        """Return a phrase that says why training has finished, or None if it has not."""
         if self.epoch >= settings.epochs:
             return f"epoch {self.epoch} was the last"
         if self.step >= (settings.steps or math.inf) and self.is_validated:
@@ -66,7 +66,7 @@ class Progress:
 
 
 def read_progress(folder: Path) -> Progress:
-    """Return the progress that a run's weights record, or that its log shows if they were discarded."""
+    """Return the progress that a run's weights record, or rebuild it from metrics.jsonl if the weights are gone."""
     for path in (folder / CHECKPOINT, folder / BEST):
         if path.exists():
             return Progress(**read_metadata(path)["progress"])

@@ -1,4 +1,4 @@
-"""The checks on going on with a run that exists, so that it never claims settings or data that it did not have."""
+"""The checks before a run is resumed, so that its record never names settings or data that it was not trained with."""
 
 import json
 import math
@@ -24,7 +24,7 @@ def started_run(folder: str | os.PathLike[str]) -> Run | None:
     """Return the run in `folder`, or None if a new one may start there."""
     folder = Path(folder)
     if folder == Path("pretrained") or folder.resolve() == PRETRAINED.resolve():
-        raise SettingsError("pretrained names the weights in the package: choose another --out, and --init pretrained")
+        raise SettingsError("the shipped weights are read-only: choose another --out, and give --init pretrained")
     if (folder / RUN_FILE).exists():
         return Run.open(folder)
     patterns = ("best*.safetensors", "checkpoint.safetensors", "epoch-*.safetensors", "metrics.jsonl", PLAIN_FOLDER)
@@ -37,9 +37,9 @@ def started_run(folder: str | os.PathLike[str]) -> Run | None:
 
 
 def resumed_config(run: Run, given: Mapping[str, Any], options: Mapping[str, Any]) -> Config:
-    """Return the run's own `Config` with the length in `given`. Any other change is refused."""
+    """Return the run's own `Config` with the `epochs` and `steps` in `given`. Any other change is refused."""
     if run.is_own_model and "model" not in given:
-        raise SettingsError(f"{run} is of your own model: give --model {run.settings.model} again to resume it")
+        raise SettingsError(f"{run} uses your own model: give --model {run.settings.model} again to resume it")
     model = model_class(given.get("model", run.settings.model))
     given = {**given, "model": model.name}
     init_weights, init = run.init_weights, os.fspath(given.pop("init", run.settings.init or "none"))
@@ -72,7 +72,7 @@ def resumed_config(run: Run, given: Mapping[str, Any], options: Mapping[str, Any
 
 
 def resumed_run(started: Run, config: Config, fingerprint: str, windows: int) -> Run:
-    """Return `started` with the length of `config`, having checked that the data have this `fingerprint` still."""
+    """Return `started` with the epochs and steps of `config`. Refuse if its windows had another `fingerprint`."""
     if started.fingerprint != fingerprint:
         raise PosecastError(
             f"{started} was trained on other windows than the shards hold now: "
@@ -82,7 +82,7 @@ def resumed_run(started: Run, config: Config, fingerprint: str, windows: int) ->
     changes = started.length_changes
     epoch_steps = math.ceil(windows / (old.batch_size or 1))
     if step and old.schedule == "cycle" and old.length(epoch_steps) != new.length(epoch_steps):
-        changes = [*changes, LengthChange(step, old.epochs, old.steps)]  # its learning rates were another length's
+        changes = [*changes, LengthChange(step, old.epochs, old.steps)]  # earlier steps followed the old schedule
     return replace(started, settings=new, length_changes=changes)
 
 
@@ -118,6 +118,6 @@ def is_past(run: Run, settings: TrainSettings) -> bool:
 
 
 def _furthest(run: Run) -> Run:
-    """With --fuse-images the plain run trains first, and so may be ahead."""
+    """Return `run`, or its run without images if that has more steps: --fuse-images trains that run first."""
     plain = started_run(run / PLAIN_FOLDER) if run.settings.fuse_images else None
     return plain if plain and plain.progress().step > run.progress().step else run

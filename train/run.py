@@ -1,4 +1,4 @@
-"""A run folder, which holds all that is needed to resume, score and forecast. Opening one executes no code of it."""
+"""A run folder, which holds all that is needed to resume, score and forecast. Opening a run executes no stored code."""
 
 import json
 import os
@@ -26,7 +26,7 @@ PRETRAINED = Path(__file__).with_name("pretrained") / "weights"
 
 
 class LengthChange(NamedTuple):
-    """Up to `step`, the run's learning rates were those of a cycle of this other length."""
+    """Up to `step`, the run's learning rates were those of a cycle schedule over `epochs` and `steps`."""
 
     step: int
     epochs: int
@@ -35,7 +35,7 @@ class LengthChange(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """A run folder and its run.json. It can be used wherever a path can."""
+    """A run folder and its run.json. A `Run` can be used wherever a path can."""
 
     folder: Path
     format: int = FORMAT
@@ -45,25 +45,25 @@ class Run:
     init_weights: str | None = None
     batch_size_given: bool = False
     length_changes: list[LengthChange] = field(default_factory=list)
-    weights: str = BEST  # the file that forecasts
+    weights: str = BEST  # the file with the weights that are used for forecasting
     uses_images: bool = False  # whether those weights are given images
-    chosen_at_step: int | None = None  # when --fuse-images last chose these two
-    future: int  # the frames that it forecasts; a model that rolls out covers at least the prepared future
+    chosen_at_step: int | None = None  # when --fuse-images last chose `weights` and `uses_images`
+    future: int  # the number of forecast frames; an autoregressive model covers at least the prepared future
     parameters: int | None = None
     dataset: str
     skeleton: Skeleton
     fps: float
-    up: str | None = None  # of the poses that it takes
-    weights_up: str | None = None  # of the poses that its weights first learned from
+    up: str | None = None  # the up axis of the input poses
+    weights_up: str | None = None  # the up axis of the poses that the weights were first trained on
     bones_mm: float | None = None  # the summed length of a typical body's bones, by which wrong units are noticed
     handedness: int = 0  # 1 if its poses are in right-handed axes, -1 if they are mirrored, and 0 if that is unknown
     image_size: int = 0
     encoder: dict[str, Any] | None = None  # how its image features were made
     preparation: dict[str, Any]  # the settings that its shards were made with
-    description: dict[str, Any] = field(default_factory=dict)  # of a user's own recordings
+    description: dict[str, Any] = field(default_factory=dict)  # the description of a user's own recordings
     shards: str | None = None  # the preparation's folder
     missing: str | None = None  # what the preparation lacked
-    fingerprint: str  # of its training and validation windows
+    fingerprint: str  # a hash of the training and validation windows
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Run":
@@ -135,7 +135,7 @@ class Run:
         return fingerprint({name: value for name, value in checksums.items() if name.startswith("model.")})
 
     def kept_epochs(self) -> list[Path]:
-        """Return the weights that --keep-epochs kept of the network that forecasts, oldest first."""
+        """Return the weights files that --keep-epochs saved for the forecasting network, oldest first."""
         return sorted((self / self.weights).parent.glob("epoch-*.safetensors"))[::-1][: self.settings.keep_epochs][::-1]
 
     def discard_weights(self) -> None:
@@ -155,7 +155,7 @@ class Run:
 
     @property
     def notes(self) -> list[str]:
-        """These sentences tell a reader of the run's scores what its settings do not."""
+        """Return caveats for the run's scores that its settings do not show, such as incomplete training data."""
         notes = [f"{self} was trained on an incomplete preparation: {self.missing}"] if self.missing else []
         for step, epochs, steps in self.length_changes:
             length = f"--epochs {epochs} --steps {steps}" if steps else f"--epochs {epochs}"
@@ -179,7 +179,7 @@ class Run:
 
 
 def is_finished(folder: str | os.PathLike[str], settings: TrainSettings | None = None) -> bool:
-    """Return whether `folder` holds a run that has ended, by its own length or that of `settings`."""
+    """Return whether `folder` holds a run that has ended, by its own epochs and steps or by those of `settings`."""
     try:
         run = Run.open(folder)
         return (replace(run, settings=settings) if settings else run).is_finished

@@ -27,10 +27,10 @@ class TrainSettings(Settings):
     with_features: bool = setting(False, "Use only windows that have image features; a model with images implies it.")
     fuse_images: bool = setting(False, "Train with and without the image, and use it if it helps in validation.")
     control: str | None = setting(
-        None, "Test the image: withhold it, or give the images of other clips.", choices=("no-image", "shuffled-images")
+        None, "Ablate the image: withhold it, or use images of other clips.", choices=("no-image", "shuffled-images")
     )
-    epochs: int = setting(200, "Most passes over the training windows." + BY_MODEL, low=1)
-    steps: int | None = setting(None, "Most optimiser steps; 0 lifts an earlier limit.  [default: no limit]", low=1)
+    epochs: int = setting(200, "Maximum passes over the training windows." + BY_MODEL, low=1)
+    steps: int | None = setting(None, "Maximum optimiser steps; 0 removes the limit.  [default: no limit]", low=1)
     batch_size: int | None = setting(None, "Windows in a step, over all processes." + BY_MODEL, low=2)
     learning_rate: float = setting(1e-3, "Adam's highest learning rate." + BY_MODEL)
     weight_decay: float = setting(0.0, "AdamW's decay; for the papers' models, an L2 penalty." + BY_MODEL)
@@ -39,7 +39,7 @@ class TrainSettings(Settings):
     )
     decay: float = setting(0.96, "Factor of --schedule decay, applied every 2 epochs.", high=1)
     augment: str = setting("none", f"Data augmentation: none, or some of {'+'.join(AUGMENTATIONS)}." + BY_MODEL)
-    average: float = setting(0.0, "Keep a moving average (EMA) over this last share of the steps." + BY_MODEL, high=1)
+    average: float = setting(0.0, "Keep an EMA of the weights over this last fraction of steps." + BY_MODEL, high=1)
     keep: str = setting("best", "The weights to keep: best in validation, or last.", choices=("best", "last"))
     keep_epochs: int = setting(0, "Also keep the weights of this many last epochs, to average their scores.")
     seed: int = setting(0, "Seeds the weights, the order of windows, augmentation and dropout.", high=2**32 - 1)
@@ -60,10 +60,10 @@ class TrainSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """Everything that decides a training, apart from its data."""
+    """A config holds everything that determines a training run, apart from its data."""
 
     settings: TrainSettings
-    options: dict[str, Any]  # all of the model's, with its defaults filled in
+    options: dict[str, Any]  # all of the model's options, with its defaults filled in
     takes_images: bool
     model_code: str | None = None  # a hash of the code of a user's own model
     init_weights: str | None = None  # a hash of the weights that fine-tuning starts from
@@ -82,7 +82,7 @@ class Config:
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """These keywords make `train` start or resume exactly this training."""
+        """Return the keyword arguments with which `train()` starts or resumes a run with this config."""
         model = getattr(self.model_class, "source", self.settings.model)
         unset = {"steps": self.settings.steps or 0, "init": self.settings.init or "none"}
         return asdict(self.settings) | unset | {"model": model, "options": self.options}

@@ -35,7 +35,7 @@ from .transfer import fine_tuning_run
 log = logging.getLogger(__name__)
 
 CPU_BATCH = 64
-MIN_BATCH, MIN_STEPS = 16, 32  # a default batch is halved, down to the first, until an epoch has that many steps
+MIN_BATCH, MIN_STEPS = 16, 32  # a default batch is halved, down to MIN_BATCH, until an epoch has MIN_STEPS steps
 
 
 def train(
@@ -55,14 +55,14 @@ def train(
 
     The keywords are named like the flags of `posecast train`, and override `recipe`. `model` may also be a
     `torch.nn.Module` class, and `options` is a dict of its options. A signal saves the run and raises
-    KeyboardInterrupt, so that nothing that was to follow it starts.
+    KeyboardInterrupt, so that the caller does not go on as if training had finished.
     """
     with process_group(device) as group:
         stopper = Stopper(minutes, group)
         manifest, started = Manifest.open(cache, dataset, name), started_run(out)
         config = configure(manifest, recipe_keywords(recipe, dataset, given), started)
         training, validation = learning_windows(manifest, config.settings, partial)
-        training.require_some(2 * group.size)  # batch norm needs two in each process
+        training.require_some(2 * group.size)  # batch norm needs two windows in each process
         fingerprint = data_fingerprint(training, validation)
         if started:
             run = resumed_run(started, config, fingerprint, len(training))

@@ -20,7 +20,7 @@ from .run import PRETRAINED, Run
 
 
 def fit_run(run: str | os.PathLike[str], manifest: Manifest) -> Run:
-    """Return `run` as it forecasts the poses of a preparation, or refuse it by naming what differs."""
+    """Open `run`, adapted to a preparation's up axis and horizon. Refuse other joints, roots or frame rates."""
     run = Run.open(run)
     if run.folder == PRETRAINED:
         return pretrained_run(manifest.skeleton, manifest.fps, manifest.up)
@@ -47,7 +47,7 @@ def rolls_out(run: Run) -> bool:
 
 
 def default_init(manifest: Manifest, given: Mapping[str, Any], options: Mapping[str, Any]) -> str:
-    """Return what --init is if it is left out: the shipped weights, if the dataset asks for them and they fit."""
+    """Return the default of --init: "pretrained" if the dataset prefers the shipped weights and they fit, or "none"."""
     model = given.get("model", DEFAULT_MODEL)
     fits = (
         manifest.traits.starts_pretrained
@@ -66,7 +66,7 @@ def _longest_history(fps: float) -> int:
 
 
 def init_source(manifest: Manifest, given: Mapping[str, Any], options: Mapping[str, Any]) -> Run | None:
-    """Return the run that a new one is fine-tuned from, fitted to the preparation."""
+    """Return the run that --init names, adapted to the preparation, or None for training from scratch."""
     init = given.get("init") or default_init(manifest, given, options)
     if init == "none":
         return None
@@ -74,7 +74,7 @@ def init_source(manifest: Manifest, given: Mapping[str, Any], options: Mapping[s
         raise SettingsError(f"--init must be a run folder, pretrained or none, not {init!r}")
     source = fit_run(init, manifest)
     if source.is_own_model and "model" not in given:
-        raise SettingsError(f"{source} is of a user's own model: give --model {source.settings.model} to fine-tune it")
+        raise SettingsError(f"{source} uses a user's own model: give --model {source.settings.model} to fine-tune it")
     return source
 
 
@@ -84,7 +84,7 @@ def adopted_from(
     """Return the settings and the options that fine-tuning takes over, since the weights of `source` depend on them."""
     settings: dict[str, Any] = {"observed": source.observed}
     settings |= {} if model.rolls_out else {"future": source.settings.future}
-    if source.folder == PRETRAINED:  # any window fits them, but for a history longer than they read
+    if source.folder == PRETRAINED:  # the shipped weights fit any window, up to their longest history
         settings = {"observed": min(given["observed"], _longest_history(source.fps))} if "observed" in given else {}
     if source.settings.control == "no-image":
         settings["control"] = "no-image"
@@ -102,17 +102,17 @@ def adopted_from(
 
 
 def fine_tuning_run(run: Run, manifest: Manifest, model: type[Model]) -> Run:
-    """Return the new `run` with the axes of the weights that it starts from, having checked that they fit."""
+    """Return the new `run` with the up axis of its initial weights, having checked that they fit the model."""
     source = fit_run(str(run.settings.init), manifest)
     if source.uses_images and run.image_size and source.encoder != run.encoder:
-        raise PosecastError(f"{source} needs features from {source.encoder}, and these are from {run.encoder}")
+        raise PosecastError(f"{source} needs features from {source.encoder}, and the shards' are from {run.encoder}")
     run = replace(run, weights_up=source.weights_up or run.up)
     load_initial_weights(Network(run, model, for_training=True), run)
     return run
 
 
 def load_initial_weights(network: Network, run: Run) -> None:
-    """Give `network` the weights that `run` is fine-tuned from. Layers for an image that they lack start afresh."""
+    """Give `network` the weights that `run` is fine-tuned from. Missing image layers keep their initial values."""
     source = Run.open(str(run.settings.init))
     if source.weights_id != run.init_weights:
         raise PosecastError(f"{source} has other weights than when {run} was started from it: choose a new --out")

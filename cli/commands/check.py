@@ -1,4 +1,4 @@
-"""`check`."""
+"""The `check` command."""
 
 from pathlib import Path
 from typing import Any

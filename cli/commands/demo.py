@@ -1,4 +1,4 @@
-"""The `demo` command: the whole path on synthetic downloads."""
+"""The `demo` command: preparing, training and reporting on synthetic data."""
 
 import logging
 from pathlib import Path
@@ -16,7 +16,7 @@ HORIZONS = ("333", "667", "1000")
 
 @click.command(epilog="Example: posecast demo --out demo")
 @click.option(
-    "--out", type=options.FOLDER, default="demo", show_default=True, help="For downloads, shards, runs and the report."
+    "--out", type=options.FOLDER, default="demo", show_default=True, help="The folder for all of the demo's files."
 )
 @options.as_json
 def demo(out: Path, as_json: bool) -> None:

@@ -16,14 +16,14 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 @click.group(epilog="Example: posecast export onnx runs/first")
 def export() -> None:
-    """A run as ONNX, or shards in another tool's format."""
+    """Export a run as ONNX, or shards in another tool's format."""
 
 
 @export.command(epilog="Example: posecast export onnx runs/first --out first.onnx")
 @click.argument("run", type=options.FOLDER)
 @click.option("--out", type=FILE, help="The file to write.  [default: RUN/model.onnx, or pretrained.onnx]")
 def onnx(run: Path, out: Path | None) -> None:
-    """A model that onnxruntime runs alone: `observed` poses, and `features` if it uses them, to `future` poses."""
+    """Export a run as an ONNX model, from `observed` poses (and `features`, if it uses images) to `future` poses."""
     from posecast.train.run import Run
     from posecast.train.storage.graph import onnx_graph
 
@@ -36,10 +36,10 @@ def onnx(run: Path, out: Path | None) -> None:
 @export.command(epilog="Example: posecast export npz ntu --split test")
 @options.preparation
 @click.option("--split", "splits", type=click.Choice(SPLITS), multiple=True, help="May be repeated.  [default: all]")
-@click.option("--out", type=options.FOLDER, default="windows", show_default=True, help="For a file of each split.")
+@click.option("--out", type=options.FOLDER, default="windows", show_default=True, help="The folder for SPLIT.npz.")
 @options.combine(options.settings(TrainSettings, only=("observed", "future", "with_features")), options.partial)
 def npz(dataset: str, cache: Path, name: str, splits: tuple[str, ...], out: Path, **flags: Any) -> None:
-    """Centred windows as NumPy arrays. They take about 20 times the room of the frames."""
+    """Export centred windows as NumPy arrays. Windows overlap, so they take about 20 times the frames' disk space."""
     from posecast.pipeline.export import write_npz
 
     manifest = Manifest.open(cache, dataset, name)
@@ -59,7 +59,7 @@ def npz(dataset: str, cache: Path, name: str, splits: tuple[str, ...], out: Path
 @click.option("--out", type=FILE, help="The file to write.  [default: DATASET_3danno.pkl]")
 @options.partial
 def pyskl(dataset: str, cache: Path, name: str, out: Path | None, partial: bool) -> None:
-    """The selected person of each clip, in pyskl's annotation format."""
+    """Export the selected person of each clip in pyskl's annotation format."""
     from posecast.pipeline.export import write_pyskl
 
     count = write_pyskl(Manifest.open(cache, dataset, name), out := out or Path(f"{dataset}_3danno.pkl"), partial)

@@ -61,13 +61,13 @@ def preview(dataset: str, cache: Path, name: str, clip: str | None, frame: int |
 @click.command(epilog="Example: posecast clean ntu --dry-run")
 @options.preparation
 @click.option("--dry-run", is_flag=True, help="Only list what would be deleted.")
-@click.option("--force", is_flag=True, help="Also delete folders whose successor is unfinished.")
+@click.option("--force", is_flag=True, help="Also delete old folders whose replacement is unfinished.")
 def clean(dataset: str, cache: Path, name: str, dry_run: bool, force: bool) -> None:
     """Delete stage folders of earlier settings, and the temporary files of dead jobs."""
     leftovers = cleaning.clean(Manifest.open(cache, dataset, name), dry_run=dry_run, force=force)
     for leftover in leftovers:
         verb = "kept" if leftover.spared else "would delete" if dry_run else "deleted"
-        why = ": its successor is unfinished or lacks sources; --force deletes it" if leftover.spared else ""
+        why = ": its replacement is unfinished or lacks clips; --force deletes it" if leftover.spared else ""
         click.echo(f"{verb} {leftover.path} ({text.size(leftover.size)}){why}")
     if not leftovers:
         click.echo("nothing to delete")

@@ -20,14 +20,14 @@ EXISTING = click.Path(dir_okay=False, exists=True, path_type=Path)
 @click.option("--units", metavar="NAME|MM", help="The file's unit, such as cm, if it states none.")
 @click.option("--up", type=click.Choice(UP_AXES), help="The file's up axis.  [default: found from the body]")
 @click.option("--recorded-fps", type=float, help="The file's frame rate, if it states none.")
-@click.option("--video", type=EXISTING, help="Its video.  [default: one of the same name beside it]")
+@click.option("--video", type=EXISTING, help="The recording's video.  [default: one of the same name beside FILE]")
 @click.option("--frame", type=int, help="Forecast only from this frame, counted from 0.  [default: from all]")
-@click.option("--out", type=options.FOLDER, default="predictions", show_default=True, help="For the results.")
+@click.option("--out", type=options.FOLDER, default="predictions", show_default=True, help="The folder to write to.")
 @options.combine(options.settings(Machine), options.as_json)
 def predict(run: str, file: Path, out: Path, as_json: bool, **flags: Any) -> None:
     """Forecast from a recording: arrays, an animation and, with a Kinect's video, an overlay.
 
-    RUN is a run's folder, or `pretrained` for the weights that ship. FILE is a BVH, TRC, C3D, CSV, .npy or .npz
+    RUN is a run's folder, or `pretrained` for the built-in weights. FILE is a BVH, TRC, C3D, CSV, .npy or .npz
     file, or a skeleton file of a benchmark dataset.
     """
     from posecast.forecast.drawing import write_forecasts

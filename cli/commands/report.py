@@ -15,22 +15,22 @@ from .train import device
 
 @click.command(epilog="Example: posecast report runs/plain runs/gated")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--out", type=options.FOLDER, default="report", show_default=True, help="For the page and its files.")
-@click.option("--dataset", type=click.Choice(list(DATASETS)), help="Score on this one.  [default: the runs']")
+@click.option("--out", type=options.FOLDER, default="report", show_default=True, help="The folder to write to.")
+@click.option("--dataset", type=click.Choice(list(DATASETS)), help="The dataset to score on.  [default: the runs']")
 @click.option(
     "--cache", type=options.FOLDER, envvar="POSECAST_CACHE", show_envvar=True,
     help="Where the shards are.  [default: where the first run found them, else shards]",
 )  # fmt: skip
-@click.option("--name", help="One of several preparations.  [default: the first run's]")
-@click.option("--split", type=click.Choice(SPLITS), multiple=True, help="May be repeated.  [default: test]")
-@click.option("--protocol", type=click.Choice(PROTOCOLS), help="Which windows; p8 and p256 are h36m's.  [default: all]")
-@click.option("--pair", nargs=2, metavar="MODEL MODEL", help="Two names in the table, to compare for each action.")
+@click.option("--name", help="The name of the dataset's preparation.  [default: the first run's]")
+@click.option("--split", type=click.Choice(SPLITS), multiple=True, help="Split to score; repeatable.  [default: test]")
+@click.option("--protocol", type=click.Choice(PROTOCOLS), help="Windows to score; p8, p256: h36m only.  [default: all]")
+@click.option("--pair", nargs=2, metavar="MODEL MODEL", help="Two of the report's models, to compare for each action.")
 @click.option("--title", help="The page's heading.")
 @click.option("--label", "labels", multiple=True, metavar="MODEL=LABEL", help="Rename a model. May be repeated.")
-@click.option("--at-ms", type=int, multiple=True, help="A horizon of the tables and the poses. May be repeated.")
+@click.option("--at-ms", type=int, multiple=True, help="A horizon to show in tables and poses. May be repeated.")
 @click.option("--single-column", is_flag=True, help="Make the figures as wide as one column of a paper.")
-@click.option("--clip", help="The clip of the strip of poses.  [default: one with much movement]")
-@click.option("--frame", type=int, help="The last observed frame of that clip.")
+@click.option("--clip", help="The clip whose forecast poses are drawn.  [default: one with much movement]")
+@click.option("--frame", type=int, help="The last observed frame of the forecast that is drawn.")
 @options.combine(device, options.as_json)
 def report(as_json: bool, split: tuple[str, ...], labels: tuple[str, ...], **flags: Any) -> None:
     """Compare runs on one HTML page, with figures and tables as files.

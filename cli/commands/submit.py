@@ -1,4 +1,4 @@
-"""`submit`: a command with this word before it runs as Slurm jobs."""
+"""The `submit` commands, which run `prepare`, a stage, `train` or `sweep` as Slurm jobs."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,7 @@ OWN_FLAGS = ("cache", "name", "raw", "site", "dry_run", "as_json")
 cluster = options.combine(
     click.option(
         "--site", type=click.Path(dir_okay=False, exists=True, path_type=Path), envvar="POSECAST_SITE",
-        show_envvar=True, help="Partitions, limits and set-up lines.  [default: slurm.toml, if it is there]",
+        show_envvar=True, help="A TOML file of Slurm settings.  [default: slurm.toml, if it is there]",
     ),
     click.option("--dry-run", is_flag=True, help="Print the scripts; submit and store nothing."),
     options.as_json,
@@ -46,7 +46,7 @@ def submit() -> None:
 
 
 class Submission:
-    """Stores sources and the preparation's `settings` for the jobs. It takes its own flags out of `flags`."""
+    """One call of `submit`. It saves the sources and `settings` in the manifest, and pops `OWN_FLAGS` from `flags`."""
 
     def __init__(self, dataset: str, flags: dict[str, Any], settings: Mapping[str, Any]) -> None:
         cache, name, raw, site, self.dry_run, self.as_json = map(flags.pop, OWN_FLAGS)
@@ -65,13 +65,13 @@ class Submission:
         if not jobs:
             click.echo("nothing to submit", err=True)
         elif not self.dry_run:
-            click.echo(f"{self.manifest.command('status')} follows them", err=True)
+            click.echo(f"{self.manifest.command('status')} shows the jobs' progress", err=True)
         if self.as_json or self.dry_run:
             options.show({"jobs": jobs}, self.as_json, lambda _: "\n".join(job["script"] for job in jobs))
 
 
 def _warn_of_missing_input(manifest: Manifest, with_features: bool) -> None:
-    """Say so now, before the jobs spend days on a part of the data."""
+    """Warn of missing files and videos at submission, before the jobs spend days on a part of the data."""
     clips = manifest.usable()
     for line in load_dataset(manifest.dataset, manifest.description).lacks(list(clips)):
         log.warning("Missing from a whole download: %s", line)
@@ -82,13 +82,13 @@ def _warn_of_missing_input(manifest: Manifest, with_features: bool) -> None:
 
 
 def _fetch_weights(settings: Mapping[str, Any], images: Workload) -> None:
-    """Fetch them on the login node, since compute nodes are often offline."""
+    """Fetch the image networks' weights on the login node, since compute nodes are often offline."""
     from posecast.pipeline.fetching import fetch_backbone
     from posecast.pipeline.vision import weights
 
     if "features" in images.stages and (images.resources.gpus or not weights.has_encoder(settings)):
         fetch_backbone(settings)
-    if "crop" in images.stages:  # it is among them only if it may use the detector
+    if "crop" in images.stages:  # `crop` is a GPU stage only if it may use the detector
         try:
             weights.detector_file(settings)
         except PosecastError as error:
@@ -112,7 +112,7 @@ def _stage_command(stage: str | None, about: str, kinds: Sequence[Any]) -> None:
         job.send(preparation.wanted_stages(job.manifest, job.stages, stage))
 
 
-_stage_command(None, "All stages that are not up to date.", preparation.SETTINGS)
+_stage_command(None, "Submit all stages that are not up to date.", preparation.SETTINGS)
 for _stage, _kind in STAGES.items():
     _stage_command(_stage, _kind.help, _kind.settings)
 

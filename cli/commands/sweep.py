@@ -11,10 +11,10 @@ from .train import device, training_flags
 
 sweep_options = options.combine(
     click.argument("recipe"),
-    click.option("--dataset", type=click.Choice(list(DATASETS)), help="In place of the recipe's."),
+    click.option("--dataset", type=click.Choice(list(DATASETS)), help="The dataset to use.  [default: the recipe's]"),
     options.cache,
     options.raw,
-    click.option("--out", type=options.FOLDER, help="The folder for its runs.  [default: runs/RECIPE]"),
+    click.option("--out", type=options.FOLDER, help="The folder for the sweep's runs.  [default: runs/RECIPE]"),
     click.option("--minutes", type=float, help="Stop each run after this long; the same command resumes."),
     click.option("--discard-weights", is_flag=True, help="Keep only the scores of a finished run, to save disk."),
     training_flags,

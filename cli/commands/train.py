@@ -30,7 +30,7 @@ SECTIONS = {
 
 
 class _Sectioned(click.Command):
-    """Lists its flags under the headings of `SECTIONS`."""
+    """A command whose --help lists its flags under the headings of `SECTIONS`."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
@@ -40,7 +40,7 @@ class _Sectioned(click.Command):
 
 
 def _read_options(ctx: click.Context, param: click.Parameter, words: tuple[str, ...]) -> dict[str, Any] | None:
-    """A value is read as JSON, or else as text."""
+    """Parse each --option NAME=VALUE into a dict. A value is read as JSON, or else as text."""
     values: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
@@ -58,7 +58,7 @@ device = options.combine(
     click.option(
         "--precision",
         type=click.Choice(PRECISIONS),
-        help="Of the inner matrix products; auto is bfloat16 where the hardware has it.  [default: auto]",
+        help="Precision of matrix products; auto is bfloat16 where the hardware has it.  [default: auto]",
     ),
 )
 scored_windows = options.combine(
@@ -75,7 +75,7 @@ scored_windows = options.combine(
         type=click.Choice(PROTOCOLS),
         default="all",
         show_default=True,
-        help="Which windows; p8 and p256 are h36m's.",
+        help="The windows to score; p8 and p256 are Human3.6M's published test samples.",
     ),
 )
 training_flags = options.combine(
@@ -86,7 +86,7 @@ training_flags = options.combine(
         metavar="NAME=VALUE",
         multiple=True,
         callback=_read_options,
-        help="An option of the model; may be repeated. The flags below are short for one, with the model's defaults.",
+        help="An option of the model; may be repeated. The flags below each set one such option.",
     ),
 )
 run_options = options.combine(
@@ -103,7 +103,7 @@ run_options = options.combine(
 def train(dataset: str, cache: Path, out: Path, **flags: Any) -> None:
     """Train a forecaster, or resume one.
 
-    Each model has its own defaults, and on h36m its authors'. The settings in force are printed first.
+    Each model has its own defaults; on h36m they are its authors' settings. The settings in force are printed first.
     """
     from posecast.train import train
 
@@ -116,7 +116,7 @@ def train(dataset: str, cache: Path, out: Path, **flags: Any) -> None:
 @click.option("--model", type=click.Choice(BASELINE_NAMES), help="Score this baseline in place of a run.")
 @scored_windows
 @click.option("--observed", type=int, help="Frames before each forecast.  [default: the run's, or as prepared]")
-@click.option("--future", type=int, help="Frames to score; may be fewer than the run's.  [default: likewise]")
+@click.option("--future", type=int, help="Future frames to score.  [default: all the run's, or as prepared]")
 @click.option(
     "--with-features/--no-with-features", default=None, help="Only windows with an image.  [default: the run's]"
 )

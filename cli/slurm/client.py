@@ -1,4 +1,4 @@
-"""Slurm's own commands. `sacct` is not among them: clusters without accounting lack it.
+"""Calling Slurm's commands. `sacct` is not used: clusters without accounting lack it.
 
 A `cluster` is a name for Slurm's --clusters, or "" for the cluster that this machine belongs to.
 """
@@ -25,7 +25,7 @@ class Cluster(NamedTuple):
 
 def require(program: str) -> None:
     if not shutil.which(program):
-        raise PosecastError(f"{program} is not here: submit on a login node, or look with --dry-run")
+        raise PosecastError(f"{program} is not here: submit on a Slurm login node, or print the scripts with --dry-run")
 
 
 def call(program: str, cluster: str, *words: str, timeout_s: float | None = None) -> str:
@@ -42,7 +42,7 @@ def call(program: str, cluster: str, *words: str, timeout_s: float | None = None
 
 
 def sbatch(script: Path, options: Sequence[str], log: str) -> tuple[str, str]:
-    """Submit a script, and return the job's ID and its cluster. It writes `log`, a pattern of Slurm's, beside itself.
+    """Submit a script, and return the job's ID and its cluster. `log` is Slurm's pattern for the log file beside it.
 
     `options` repeat the script's own, since SBATCH_* variables outrank a script but not the command line.
     """
@@ -62,7 +62,7 @@ def describe(cluster: str) -> Cluster:
 
 
 def cores_per_gpu(cluster: str, partition: str | None) -> int | None:
-    """Return the share of cores that a GPU has on every GPU node, or None if that cannot be told."""
+    """Return the fewest CPU cores for each GPU among the partition's nodes, or None if `sinfo` does not say."""
     try:
         nodes = call("sinfo", cluster, "-h", "-o", "%c %G", *([f"--partition={partition}"] if partition else []))
     except PosecastError:

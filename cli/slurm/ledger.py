@@ -74,7 +74,7 @@ class Ledger:
         ]
 
     def tasks(self) -> list[TaskRow]:
-        """Return a row for each task, but for those that ended unfinished and were submitted again."""
+        """Return the state of each submitted task, leaving out those whose work was submitted again in a later job."""
         try:
             queued, ended = self.queued(STATUS_TIMEOUT_S), "failed"
         except PosecastError:  # away from the cluster

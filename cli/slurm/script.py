@@ -55,9 +55,9 @@ class Workload:
     kind: str  # "skeletons", "images", "train" or "sweep"
     resources: Resources
     commands: Sequence[Sequence[str]]  # of posecast, run in turn
-    items: Sequence[str]  # all of its shards or run folders, in the order that --part deals them
-    missing: frozenset[str]  # those to do
-    keys: Sequence[str]  # a queued task does this work on its items if its job has all of these
+    items: Sequence[str]  # all of its shards or run folders, in the order in which --part assigns them
+    missing: frozenset[str]  # the items that are still to do
+    keys: Sequence[str]  # identify the work: a queued job with all of these keys is already doing it
     stages: Sequence[str] = ()
 
 
@@ -68,7 +68,7 @@ def job_name(dataset: str, kind: str) -> str:
 def directives(
     wants: Resources, name: str, array: Sequence[int], after: Sequence[str], clusters: Sequence[str]
 ) -> list[list[str]]:
-    """Return the words of each #SBATCH line. None holds a path, which sbatch would read by rules of its own."""
+    """Return the words of each #SBATCH line. No line holds a path, since sbatch has its own quoting rules."""
     values = {
         "array": array and _ranges(array) + (f"%{wants.running}" if wants.running else ""),
         "dependency": after and dependency(after),
@@ -90,7 +90,7 @@ def directives(
 
 
 def write_script(work: Workload, header: Sequence[Sequence[str]], part: int | None, parts: int, folder: Path) -> str:
-    """Return the script that does `part` of a preparation's workload, or with None the part of its array index."""
+    """Return the batch script for part `part` of `parts` of `work`. With None, the array index chooses the part."""
     wants = work.resources
     processes = max(wants.gpus, 1)
     lines = ["#!/bin/bash", *(f"#SBATCH {shlex.join(words)}" for words in header)]
@@ -114,7 +114,7 @@ def write_script(work: Workload, header: Sequence[Sequence[str]], part: int | No
 
 
 def dependency(jobs: Sequence[str]) -> str:
-    """With afterok one failed task would hold back all later ones, so each task checks its own input instead."""
+    """Return the `afterany` dependency on `jobs`. With `afterok`, one failed task would block all later ones."""
     return ":".join(["afterany", *dict.fromkeys(jobs)])
 
 

@@ -1,4 +1,4 @@
-"""The site file: what this cluster wants to be told. See docs/clusters.md."""
+"""The site file, slurm.toml: a cluster's partitions, resources and set-up lines. See docs/clusters.md."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from posecast.core.settings import Settings, setting
 from posecast.recipes.reading import read_toml
 
 DEFAULT_FILE = Path("slurm.toml")
-# The kinds of job, each with the tables that it takes its values from, the last one first.
+# The kinds of job, each with the tables that it takes its values from. A later table overrides an earlier one.
 TABLES = {"cpu": ("cpu",), "gpu": ("gpu",), "train": ("gpu", "train")}
 
 
@@ -27,10 +27,10 @@ class Resources(Settings):
     gpus: int = setting(0, "GPUs on each node.")
     gpu_type: str | None = setting(None, "The kind of GPU, as --gres names it.")
     nodes: int = setting(1, "Nodes for one run.", low=1)
-    tasks: int = setting(16, "Most tasks in one array.", low=1)
-    running: int | None = setting(None, "Most of them at a time.", low=1)
+    tasks: int = setting(16, "Maximum number of tasks in one job array.", low=1)
+    running: int | None = setting(None, "Maximum number of an array's tasks that run at once.", low=1)
     warning_s: int = setting(120, "Seconds before the time limit at which a task saves.", low=1, high=65535)
-    requeues: int = setting(50, "Most times that a task requeues itself.")
+    requeues: int = setting(50, "Maximum number of times that a task requeues itself.")
     options: str = setting("", "Further sbatch options, one a line.")
     setup: str = setting("", "Shell lines to run first.")
     python: str = setting(shlex.quote(sys.executable), "Shell words that start Python.")

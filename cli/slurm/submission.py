@@ -32,7 +32,7 @@ class Sent(TypedDict):
 
 
 def submit(manifest: Manifest, workloads: Sequence[Workload], dry_run: bool) -> list[Sent]:
-    """Submit each workload to wait for those before it. Return what is submitted, or would be."""
+    """Submit the workloads, each depending on those before it. Return the jobs, which `dry_run` only describes."""
     with nullcontext() if dry_run else locked(manifest.folder / "slurm/.lock"):
         return _Submitter(Ledger(manifest), dry_run).submit(workloads)
 
@@ -74,10 +74,10 @@ class _Submitter:
         except PosecastError:
             if not self._dry_run:
                 raise
-            return client.Cluster(name)  # a look from away from the cluster
+            return client.Cluster(name)  # a dry run on a machine that cannot reach Slurm
 
     def _clusters_for(self, work: Workload) -> list[str] | None:
-        """Return the clusters that `work` may go to. Where earlier jobs run it must follow; None if it may not."""
+        """Return the clusters that `work` may go to. It must share the earlier jobs' cluster; None if it cannot."""
         allowed, taken = work.resources.clusters(), {self._cluster(job.cluster).name for job in self._earlier}
         if not taken:
             return allowed
@@ -86,7 +86,7 @@ class _Submitter:
         return [name for name in allowed if {self._cluster(name).name} == taken] or None
 
     def _delay(self, tasks: Sequence[tuple[SubmittedJob, str]]) -> None:
-        """Make pending tasks wait for the new jobs too. One that has started meanwhile must not stop the rest."""
+        """Make pending `tasks` depend on the new jobs too. A failure, as for a task that has started, only warns."""
         for cluster in {job.cluster for job, _ in tasks}:
             ids = ",".join(job.task_id(task) for job, task in tasks if job.cluster == cluster)
             after = [job.id for job in self._earlier if self._cluster(job.cluster) == self._cluster(cluster)]
@@ -97,7 +97,7 @@ class _Submitter:
                 log.warning("%s\nIf these tasks fail because their input is missing, submit again.", error)
 
     def _send(self, work: Workload, left: Set[str], clusters: list[str]) -> list[SubmittedJob]:
-        """Submit the parts that hold some of `left`: as one array, or as a job each where arrays are off."""
+        """Submit the parts of `work` that have items in `left`: as one job array, or as single jobs without arrays."""
         ledger, wants = self._ledger, work.resources
         # Most clusters would give one core, on which decoding and gathering batches starve the GPU.
         if wants.gpus and not wants.names_cores and (share := client.cores_per_gpu(clusters[0], wants.partition)):

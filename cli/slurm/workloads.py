@@ -1,4 +1,4 @@
-"""From what is asked and what is finished to the workloads that are still needed."""
+"""Working out which shards Slurm jobs must still make, and the commands that make them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ def stage_workloads(
 ) -> list[Workload]:
     """Return one workload for CPUs and one for GPUs, with `wanted` and all the stages that those read.
 
-    Input that was damaged or gone is tried once with each state of the sources: a repaired archive has the
+    Damaged or deleted input is tried again whenever the sources have changed: a repaired archive has the
     fingerprints of the damaged one, so its shards look finished.
     """
     done, tried, missing = manifest.finished(wanted), Ledger(manifest).tried(), dict[str, set[str]]()
@@ -55,7 +55,7 @@ def where(manifest: Manifest) -> list[str]:
 
 
 def as_flags(values: Mapping[str, Any]) -> list[str]:
-    """Return the words that give these values to a command."""
+    """Return `values` as command-line flags, such as `--epochs=5`."""
     words = []
     for key, value in values.items():
         if key == "options":

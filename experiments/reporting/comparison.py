@@ -12,7 +12,7 @@ from .variants import Variant, run_name
 
 log = logging.getLogger(__name__)
 
-# What, besides the model, can make one run better than another.
+# Training conditions, besides the model, that can make one run score better than another.
 CONDITIONS: dict[str, Callable[[Run], str]] = {
     "history": lambda run: f"{run.observed} frames",
     "augmentation": lambda run: "+".join(sorted(run.settings.augmentations)) or "none",
@@ -41,7 +41,7 @@ def compare(scorer: Scorer, variants: list[Variant], baselines: list[Variant]) -
 
 
 def caveats(comparison: Comparison, weightless: Sequence[Run]) -> list[str]:
-    """Return a sentence for each thing that was left out, and for each condition in which the runs differ."""
+    """Return a sentence for each caveat: data or runs left out, unequal training conditions, unfinished runs."""
     scorer, variants, found = comparison.scorer, comparison.variants, []
     if scorer.windows.missing:
         found.append(f"The preparation is incomplete: {scorer.windows.missing}")

@@ -1,4 +1,4 @@
-"""Which variants are set against each other, and whether that shows that the image helps."""
+"""Paired differences in error between variants, and whether they show that the image helps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,10 @@ class Difference:
 
 
 def differences(comparison: Comparison) -> list[Difference]:
-    """Set each variant with images against its controls, any other against the first, and a lone one the baselines."""
+    """Compare each image variant with its controls, and the remaining variants with the first variant.
+
+    A single variant is compared with the baselines.
+    """
     variants, scorer = comparison.variants, comparison.scorer
     pairs = [(variant, other) for variant in variants for other in variants if _is_control(other, variant)]
     covered = {variant.name for pair in pairs for variant in pair}

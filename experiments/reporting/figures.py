@@ -12,7 +12,7 @@ from .comparison import Comparison
 from .style import COLOURS, PaperFigure, colour, paper_style, shorten
 from .variants import Variant
 
-ROW_INCHES = 0.15  # of a bar, or a line of the legend
+ROW_INCHES = 0.15  # the height of a bar, or of a line of the legend
 CHARACTERS_AN_INCH = 15
 MAX_BARS_IN_A_PANEL = 30
 DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
@@ -57,7 +57,7 @@ def learning(comparison: Comparison, single_column: bool) -> PaperFigure:
 
 @paper_style()
 def actions(variant: Variant, baseline: Variant, single_column: bool) -> PaperFigure:
-    """Draw the difference for each action as sorted bars, in two panels if a page has room for them."""
+    """Draw the MPJPE of `variant` minus `baseline` for each action as sorted bars, in one or two panels."""
     ours, theirs = variant.action_errors(), baseline.action_errors()
     changes = sorted((ours[action] - theirs[action], action) for action in ours)
     panels = 1 if single_column or len(changes) <= MAX_BARS_IN_A_PANEL else 2

@@ -1,4 +1,4 @@
-"""Putting the report together."""
+"""`report`: scoring runs, and writing the HTML page with its tables and figures."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -47,14 +47,14 @@ def report(
     device: str = "auto",
     precision: str = "auto",
 ) -> Summary:
-    """Compare runs in `out/index.html`, and return the JSON of `posecast report`. Print it for the tables.
+    """Compare runs in `out/index.html`, and return the JSON of `posecast report`. Printed, it shows tables.
 
-    A folder of runs stands for all in it, and runs that differ only in their seed are pooled. All are scored on the
+    A folder of runs is expanded, and runs that differ only in their seed are pooled. All runs are scored on the
     same windows, without the clips that any of them learned from. `cache`, `dataset` and `name` default to the shards
     that the first run was trained on. `pair` names two models to compare for each action, and `title` heads the page.
 
     For a paper: `labels` maps a model's name in the tables, or its folder, to another name. `at_ms` are the horizons of
-    the tables and the strip of poses, whose window `clip` and `frame` choose. `single_column` narrows the figures.
+    the tables and the pose strip. `clip` and `frame` choose the strip's window. `single_column` narrows the figures.
     """
     found = find_runs(runs)
     manifest = find_shards(found, cache, dataset, name)

@@ -18,14 +18,14 @@ TITLES = {None: "MPJPE (mm)", "root": "root trajectory (mm)", "pose": "root-rela
 
 
 def usual_horizons(horizons: Sequence[int]) -> list[int]:
-    """Return those of the literature if the frame rate has them, or else four that span the forecast."""
+    """Return the literature's horizons in ms if `horizons` has at least four, or else four that span the forecast."""
     if len(usual := [ms for ms in USUAL_MS if ms in horizons]) >= 4:
         return usual
     return list(dict.fromkeys(horizons[max(len(horizons) * sixths // 6 - 1, 0)] for sixths in (1, 2, 4, 6)))
 
 
 def errors(comparison: Comparison, at_ms: Sequence[int], part: str | None = None) -> Table:
-    """Tabulate the whole error, or its `part` "root" or "pose". A skeleton without a root has no rows for those."""
+    """Tabulate the whole error, or its `part` "root" or "pose". Without a root joint, a part's table is empty."""
     rows: list[list[Cell]] = []
     for variant in comparison.rows:
         seeds = [scores.summary[part] if part else scores.summary for scores in variant.scores]

@@ -48,9 +48,9 @@ def plot_window(
     """Draw the truth and each model's forecast of one window, and return the matplotlib figure.
 
     The figure shows in a notebook, and is saved as `out`, such as "poses.pdf", if that is given. Each model has a row,
-    from its first seed, with the truth in grey behind it. "zero-velocity" and "constant-velocity" may stand among
-    `runs`. `clip` and its last observed `frame` choose the window. The default is the one that moves more than nine
-    tenths of the others, so the choice favours no model. `at_ms` are the columns. The other keywords are `report`'s.
+    from its first seed, with the truth in grey behind it. "zero-velocity" and "constant-velocity" may be listed in
+    `runs`. `clip` and its last observed `frame` choose the window. The default window is at the 90th percentile of
+    movement, so the choice favours no model. `at_ms` are the columns' horizons. The other keywords are `report`'s.
     """
     given = listed(runs)
     found = find_runs([each for each in given if each not in BASELINES])
@@ -69,13 +69,13 @@ def plot_window(
 
 
 def choose_window(scorer: Scorer, clip: str | None, frame: int | None) -> int:
-    """Return the number of a scored window, by its clip and last observed frame, or else by how much it moves."""
+    """Return the number of a scored window, by its clip and last observed frame, or else at MOVEMENT_QUANTILE."""
     windows = scorer.windows
     index, rows = windows.index[scorer.numbers], np.arange(len(scorer.numbers))
     if clip is not None:
         scored = [windows.clips[number] for number in np.unique(index["clip"])]
         if clip not in scored:
-            raise SettingsError(f"--clip {clip} has no scored window in the {windows.split} split; {scored[0]} has")
+            raise SettingsError(f"--clip {clip} has no scored window in the {windows.split} split; try {scored[0]}")
         rows = rows[index["clip"] == windows.clips.index(clip)]
     if frame is not None:
         if clip is None:
@@ -94,7 +94,10 @@ def choose_window(scorer: Scorer, clip: str | None, frame: int | None) -> int:
 def draw_strip(
     scorer: Scorer, variants: Sequence[Variant], number: int, at_ms: Sequence[int], single_column: bool
 ) -> PaperFigure:
-    """Draw a row for the truth and one for each variant. The first column is the last observed pose."""
+    """Draw the poses of window `number`, with a row for the ground truth and a row for each variant's forecast.
+
+    The first column is the last observed pose, and the other columns are the horizons `at_ms`.
+    """
     windows = scorer.windows
     future, count = windows.window.future, 5 if single_column else 10
     frames = horizon_frames(at_ms, future, windows.fps) or sorted(
@@ -112,7 +115,7 @@ def draw_strip(
 
     figure = PaperFigure(single_column, 1)
     width, (rows, columns) = figure.get_figwidth(), points.shape[:2]
-    # A column is centred on all that it holds, so the rows keep their offsets from the truth.
+    # All poses in a column are centred together, so each forecast keeps its offset from the truth.
     low, high = points.min(axis=(0, 2), keepdims=True), points.max(axis=(0, 2), keepdims=True)
     points[..., 0] -= (low + high)[..., 0] / 2
     points[..., 1] -= low[..., 1].min()
@@ -139,7 +142,7 @@ def draw_strip(
 
 
 def _with_pelvis(poses: Array, skeleton: Skeleton) -> tuple[Array, Skeleton]:
-    """Join the legs to the trunk where the root is not kept because it stays at the origin, as in Human3.6M."""
+    """Add a joint at the origin to a skeleton without a root, as in Human3.6M, so that the legs join the trunk."""
     if skeleton.root is not None:
         return poses, skeleton
     parents = [len(skeleton.joints) if parent < 0 else parent for parent in skeleton.parents]

@@ -24,7 +24,7 @@ class Variant:
     name: str
     runs: list[Run] = field(default_factory=list)
     scores: list[Scores] = field(default_factory=list)  # one for each run
-    baseline: str = ""  # its name for `evaluate --model`
+    baseline: str = ""  # a baseline's name for `evaluate --model`
 
     @property
     def forecaster(self) -> Run | str:
@@ -53,7 +53,7 @@ def listed(folders: Folder | Sequence[Folder]) -> list[str]:
 
 
 def find_runs(folders: Folder | Sequence[Folder]) -> list[Run]:
-    """Open runs. A folder that is no run stands for the runs in it, as a sweep's does."""
+    """Open runs. A folder without a run.json, such as a sweep's, is expanded to the runs in its subfolders."""
     given = listed(folders)
     if not given:
         raise SettingsError("name at least one run")
@@ -69,13 +69,13 @@ def find_runs(folders: Folder | Sequence[Folder]) -> list[Run]:
 
 
 def find_shards(runs: Sequence[Run], cache: Folder | None, dataset: str | None, name: str | None) -> Manifest:
-    """Open a preparation. What is not given is taken from where the first run was trained."""
+    """Open a preparation. `cache`, `dataset` and `name` default to those that the first run was trained on."""
     trained = [run for run in runs if run.reference != "pretrained"]
     datasets = sorted({run.dataset for run in trained})
     if not dataset and not datasets:
         raise SettingsError("the pretrained run has no shards of its own: give --dataset")
     if not dataset and len(datasets) > 1:
-        raise SettingsError(f"these runs are of {' and '.join(datasets)}: report them apart, or give --dataset")
+        raise SettingsError(f"the runs were trained on {' and '.join(datasets)}: give --dataset to choose one")
     shards = Path(trained[0].shards) if trained and trained[0].shards else None
     cache = cache or (shards.parents[1] if shards and shards.exists() else "shards")
     return Manifest.open(cache, dataset or datasets[0], name or (shards.name if shards else DEFAULT_NAME))
@@ -84,7 +84,7 @@ def find_shards(runs: Sequence[Run], cache: Folder | None, dataset: str | None, 
 def group_seeds(runs: Sequence[Run]) -> list[Variant]:
     """Pool the runs that differ only in their seed. An unfinished run is never pooled with a finished one."""
     groups: dict[tuple[object, ...], list[Run]] = {}
-    repeats = Counter[tuple[object, ...]]()  # the same seed twice is no second sample
+    repeats = Counter[tuple[object, ...]]()  # runs with the same seed are not independent, so are not pooled
     for run in runs:
         config = replace(run.config, settings=replace(run.settings, seed=0))
         key = (config.identity, run.fingerprint, run.is_finished, str(run.length_changes))
@@ -98,7 +98,7 @@ def group_seeds(runs: Sequence[Run]) -> list[Variant]:
 
 
 def find_variant(variants: Sequence[Variant], name: str, flag: str) -> Variant:
-    """Return the variant that has this name in the tables, or a run in this folder."""
+    """Return the variant whose table name or run folder is `name`. `flag` is the flag that an error names."""
     for variant in variants:
         if variant.name == name:
             return variant

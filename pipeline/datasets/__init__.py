@@ -31,7 +31,7 @@ DATASETS = {
 
 
 def describe(name: str, raw: Sequence[str], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what the files under `raw` say about a user's dataset. A published one has no description."""
+    """Return the description of a user's dataset, from clips.toml and the files in `raw`; {} for a published one."""
     kind = _kind(name)
     return kind.describe(raw, stored) if kind.describe else {}
 

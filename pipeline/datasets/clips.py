@@ -31,7 +31,7 @@ def dataset(stored: Mapping[str, Any]) -> Dataset:
     body, names = describe_body(description), Names(description)
     fps = float(description.found.fps or description.fps or DEFAULT_FPS)
     is_kinect = not (description.joints or description.groups) and body.skeleton.joints == known_joints("kinect")
-    # Someone who types out a tree has exported those joints, and may keep the tool's own file beside them.
+    # A user who lists `parents` has exported those joints, so the export is preferred to the tool's own file.
     own_exports = (".npz", ".csv") if description.parents or description.skeleton == "kinect" else ()
 
     def identify(path: PurePosixPath, head: Callable[[], bytes]) -> tuple[str, str] | None:
@@ -95,7 +95,7 @@ def dataset_for_file(
     """Build a dataset whose `read` gives one file's poses with its own skeleton and in its own axes.
 
     `units`, `up` and `recorded_fps` override the clips.toml beside the file. `like` is the description of a run's
-    data, which says what neither does if the file has its joints. With no run, joints that are often lost are kept.
+    data, which fills in the rest if the file has the same joints. Without `like`, often lost joints are kept.
     The poses are at `fps`, unless the file is slower: no forecast could start between two of its samples.
     """
     given = {"units": units, "up": up, "recorded_fps": recorded_fps}

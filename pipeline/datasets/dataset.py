@@ -23,16 +23,16 @@ class Placement(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     # Files
-    looks_for: str  # in words
+    looks_for: str  # the expected files, in words, for messages
     # From a file's path, and a way to read its first bytes, to (clip, role); None if it is no clip's.
     identify: Callable[[PurePosixPath, Callable[[], bytes]], tuple[str, str] | None]
     place: Callable[[str], Placement]  # from the clip's name alone
     read: Callable[[RawFile], tuple[int, Arrays]]  # a skeleton file's frame count and bodies, as in `parse`
     label: Callable[[Clip, int], Arrays]  # the `action` of each of that many frames
-    roles: tuple[str, ...] = ("skeleton",)  # the files that those two take
+    roles: tuple[str, ...] = ("skeleton",)  # the files that `read` and `label` take
     suffixes: tuple[str, ...] = ()  # of skeleton files; of one take saved in several formats the first is read
     reading: Mapping[str, Any] = field(default_factory=dict)  # what else decides the result of `read`
-    conversion: Mapping[str, Any] = field(default_factory=dict)  # likewise, but a change is redone in the same folder
+    conversion: Mapping[str, Any] = field(default_factory=dict)  # like `reading`, but a change is redone in place
     version: int = 1  # raise it when `read` gives other results, and stored clips are read again
     tally: tuple[str, ...] = ()  # what the columns of the array `tally` from `label` count
     zero_is_missing: bool = True  # a joint at exactly (0, 0, 0)
@@ -61,16 +61,16 @@ class Dataset:
     unrotated_pixels: bool = False  # whether they refer to the frame as stored, before its rotation tag
     has_pixels: bool = False  # whether `read` may return them
     project: Callable[[Array], Array] | None = None  # from positions to pixels
-    spare_frames: Callable[[int], int] = lambda frames: 0  # by which a video may differ from its skeleton
+    spare_frames: Callable[[int], int] = lambda frames: 0  # allowed difference of video and skeleton length
     video_by_time: bool = False  # whether video frames are matched to poses by time, and not row by row
 
     # Use
-    skipped_stages: tuple[str, ...] = ()  # those that do not apply to it
+    skipped_stages: tuple[str, ...] = ()  # the stages that do not apply to this dataset
     defaults: Mapping[str, Any] = field(default_factory=dict)  # settings
     scoring: Scoring = field(default_factory=Scoring)
     traits: Traits = field(default_factory=Traits)
     notes: Callable[[Sequence[str]], list[str]] = lambda clips: []  # what a user of these clips should know
-    lacks: Callable[[Sequence[str]], list[str]] = lambda clips: []  # what a whole download has besides
+    lacks: Callable[[Sequence[str]], list[str]] = lambda clips: []  # what a full download has and these clips lack
 
 
 def table(name: str) -> list[str]:

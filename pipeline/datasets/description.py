@@ -45,7 +45,7 @@ class IncompleteError(PosecastError):
 
 
 def find_description(raw: Sequence[str], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the keys of the clips.toml under `raw`, or else the stored ones, with the findings as `found`."""
+    """Return the keys of the clips.toml under `raw`, or else `stored`. `found` holds the values inferred from files."""
     paths: dict[Copy, PurePosixPath] = {}
     for _, listing in list_sources(raw):
         with suppress(*READ_ERRORS):  # the scan names such a source
@@ -82,7 +82,7 @@ def _without_findings(description: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _settle_rate(found: Findings, description: Description, before: Description) -> Findings:
-    """Choose the preparation's rate. One that was in use stays until `fps` changes."""
+    """Return `found` with the frame rate to prepare at. A rate that is in use is kept until `fps` changes."""
     fps, in_use = description.fps, before.found.fps or before.fps
     if fps and fps > MAX_PREPARED_FPS and not description.recorded_fps and in_use != fps:
         note = (
@@ -94,7 +94,7 @@ def _settle_rate(found: Findings, description: Description, before: Description)
 
 
 def _explain_failure(copies: list[Copy], stated: dict[str, Any], survey: Survey) -> PosecastError:
-    """Answer the survey's questions with their proposals, one after another, so that the user hears them all."""
+    """Return one error that lists every key that clips.toml lacks, by surveying again with a guess for each."""
     errors, asked, found = survey.errors, dict[str, UnstatedError](), None
     while not found and (error := next((e for e in survey.errors if isinstance(e, UnstatedError)), None)):
         if error.key in asked:
@@ -112,7 +112,7 @@ def _explain_failure(copies: list[Copy], stated: dict[str, Any], survey: Survey)
 def describe_file(path: Path, like: Mapping[str, Any] | None, given: Mapping[str, Any]) -> dict[str, Any]:
     """Describe one file by the keys `given`, the clips.toml beside it, and `like`, the description of a run's data.
 
-    `like` counts only if the file has its joints. Its up axis counts only if the body does not show another.
+    `like` is used only if the file has the same joints, and its up axis only if none can be inferred from the poses.
     """
     if faults := find_faults(given):
         raise SettingsError("; ".join(faults))
@@ -143,7 +143,7 @@ def describe_file(path: Path, like: Mapping[str, Any] | None, given: Mapping[str
 
 
 def draft_toml(stored: Mapping[str, Any], guesses: Mapping[str, object] | None = None) -> str:
-    """Write a clips.toml to start from. What was found is in comments, so that the files go on deciding it."""
+    """Return the text of a clips.toml to start from. Inferred values are commented out, so that they stay inferred."""
     description, stated = Description.load(stored), _without_findings(stored)
     lines = [toml_line(k, v) + ("  # a guess: check it" if k in (guesses or {}) else "") for k, v in stated.items()]
     found: dict[str, Any] = {"fps": description.found.fps, "up": description.found.up}

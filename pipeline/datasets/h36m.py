@@ -80,7 +80,7 @@ _GROUPS = {
     "right_hand": ["right_wrist", "right_thumb", "right_hand"],
 }
 
-# The literature scores all 32 joints: four never move, and six lie on one of these.
+# The literature scores all 32 joints: four never move, and six coincide with one of the joints weighted here.
 SCORING = Scoring(
     joints=32, weights={"neck": 3, "left_wrist": 2, "left_hand": 2, "right_wrist": 2, "right_hand": 2}, takes=2
 )

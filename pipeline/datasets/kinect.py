@@ -40,7 +40,7 @@ def kept() -> Skeleton:
 
 
 def project(positions: Array) -> Array:
-    """Map camera space in mm to colour-image pixels. The fit is NTU's, and at worst 32 px off on other cameras."""
+    """Map camera space in mm to colour-image pixels. The camera is fitted on NTU, and is up to 32 px off."""
     x, y, z = np.moveaxis(positions / 1000, -1, 0)
     z = np.where(z > 0.1, z, np.nan)
     return np.stack([(1059.5 * x + 38.8) / z + 964.6, -1041.9 * y / z + 563.5], axis=-1)

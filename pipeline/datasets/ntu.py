@@ -65,7 +65,7 @@ def identify(path: PurePosixPath, head: Callable[[], bytes]) -> tuple[str, str] 
 
 
 def place(clip: str) -> Placement:
-    """A shard holds one performer in one setup, so each video archive fills shards of its own."""
+    """Return a clip's shard, split and subject. A shard is one performer in one setup, so it needs one video zip."""
     performer = int(clip[9:12])
     if performer in TRAIN_PERFORMERS:
         split = "train"
@@ -80,7 +80,7 @@ def cross_subject(clip: str) -> str:
 
 
 def cross_setup(clip: str) -> str:
-    """The official protocol trains on the even setups."""
+    """Return a clip's split in the official cross-setup protocol, which trains on the even setups."""
     setup = int(clip[1:4])
     return "val" if setup in VAL_SETUPS else "test" if setup % 2 else "train"
 

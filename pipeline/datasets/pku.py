@@ -55,7 +55,7 @@ def dataset() -> Dataset:
 
 
 def identify(path: PurePosixPath, head: Callable[[], bytes]) -> tuple[str, str] | None:
-    """Skeletons and labels share their names. Only where the content is damaged does the folder decide."""
+    """Return a file's clip and role. Skeleton and label files share names, so the first line or the folder decides."""
     match = _FILE.fullmatch(path.name)
     if not match:
         return None
@@ -69,7 +69,7 @@ def identify(path: PurePosixPath, head: Callable[[], bytes]) -> tuple[str, str] 
 
 
 def place(clip: str) -> Placement:
-    """A shard holds the three views of one take."""
+    """Return a clip's shard, split and subject. A shard holds the three camera views of one take."""
     take = clip[:-2]
     if take.startswith("A"):
         return Placement(take, SUBJECT_SPLITS.get(int(take[-2:]), "train"), take[-3:])
@@ -77,7 +77,7 @@ def place(clip: str) -> Placement:
 
 
 def read(file: RawFile) -> tuple[int, Arrays]:
-    """A slot is a body; it is absent from a frame in which it holds only zeros."""
+    """Return a skeleton file's frame count and bodies. Each line has two body slots, and an all-zero slot is empty."""
     text = read_text(file, MAX_MB).replace(b"\r", b"").replace(b"\n ", b"\n").replace(b" \n", b"\n")
     slots = read_numbers(file, text.lstrip(b" "), count(1), SLOTS * JOINTS * 3).reshape(-1, SLOTS, JOINTS, 3)
     frame, slot = np.nonzero(slots.any(axis=(2, 3)))

@@ -13,7 +13,7 @@ from posecast.motion.skeleton import Skeleton
 from posecast.pipeline.stages.select import asymmetry
 from posecast.pipeline.vision.boxes import DETECTED, HELD, ORIGINS, UNDETECTED, centres
 
-LEAP_PX = 300  # a crop that moves this far in one frame has changed its subject
+LEAP_PX = 300  # a crop that moves this far in one frame has switched to another person
 MAX_UNBOXED = 0.2  # share of the frames that a detector searched
 
 
@@ -24,7 +24,7 @@ class Anomaly(NamedTuple):
 
 
 def worst_anomaly(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Anomaly:
-    """Return what is most suspect in one clip, from its arrays by stage."""
+    """Return a clip's most severe anomaly, such as a jump or a lost crop. `arrays` holds its arrays by stage."""
     parsed, chosen, filtered, crop = (arrays.get(stage, {}) for stage in ("parse", "select", "filter", "crop"))
     cropped = crop.get("frame", np.arange(0))
     anomalies = [Anomaly(0, "nothing unusual", _middle(cropped if len(cropped) else np.arange(len(parsed["action"]))))]
@@ -33,7 +33,7 @@ def worst_anomaly(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Anomaly:
         seen = parsed["frame"][parsed["body"] == chosen["candidate"][1]]
         both = seen[chosen["row"][seen] >= 0]
         frames = next(f for f in (np.intersect1d(both, cropped), both, seen) if len(f))
-        # Between two real people either choice is sound; a ghost shows by its unequal limbs.
+        # Between two real people either choice is sound; a ghost (tracked furniture) has unequal limbs.
         ours, theirs = (asymmetry(parsed["positions"][parsed["body"] == b], skeleton) for b in chosen["candidate"][:2])
         ghostly = ours / (ours + theirs) if ours + theirs > 0 else 0.5
         why = f"another body scores {share:.0%}{' and is more symmetric' if ours > 2 * theirs else ''}"
@@ -60,7 +60,7 @@ def worst_anomaly(arrays: Mapping[str, Arrays], skeleton: Skeleton) -> Anomaly:
 
 
 def most_anomalous(manifest: Manifest, skeleton: Skeleton, count: int) -> list[str]:
-    """Return clip names, worst first. Among equals, those with a video come first."""
+    """Return the `count` clips with the worst anomalies, worst first. Among equals, those with a video come first."""
     wanted = {
         "parse": {"frame", "body", "positions", "action"},
         "select": None,
@@ -83,7 +83,7 @@ def most_anomalous(manifest: Manifest, skeleton: Skeleton, count: int) -> list[s
 
 
 def unboxed_warning(manifest: Manifest, shards: Iterable[str]) -> str | None:
-    """Return a warning if the detector's crops in these finished shards too often have no box of their own."""
+    """Return a warning if the detector found no person for too many of the crops in these finished shards."""
     origins = np.zeros(len(ORIGINS), int)
     for shard in shards:
         for record in read_shard(manifest.path("crop", shard), {"tally"}).records.values():
@@ -94,7 +94,7 @@ def unboxed_warning(manifest: Manifest, shards: Iterable[str]) -> str | None:
         return None
     remedy = ", and try --detector-pick confident" if manifest.settings["detector_pick"] == "match" else ""
     return (
-        f"Warning: {unboxed:,} of {searched:,} crops have no box of their own and may miss the person. "
+        f"Warning: {unboxed:,} of {searched:,} crops had no detection in their frame and may miss the person. "
         f"Look at {manifest.command('preview')}{remedy}."
     )
 

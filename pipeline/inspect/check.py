@@ -1,4 +1,4 @@
-"""A look at the downloads before any compute. It tries files for a few seconds and writes no shard."""
+"""`posecast check`: testing raw files before `prepare`. It tries files for a few seconds and writes no shard."""
 
 import os
 import tempfile
@@ -57,7 +57,7 @@ class Report:
     workers: int = 0
     expected: dict[str, Cost] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    understood: list[str] = field(default_factory=list)  # of a user's own recordings
+    understood: list[str] = field(default_factory=list)  # how a user's own recordings were interpreted
     clips_toml: str = ""
 
 
@@ -129,7 +129,7 @@ def check(
         report.clips_toml = draft_toml(manifest.description)
 
     def scale(names: Sequence[str]) -> float:
-        """Return the factor from the clips that were tried to these, by the size of their skeleton files."""
+        """Return the size of the skeleton files of the clips `names`, relative to that of the clips that were tried."""
         return sum(RawFile(clips[name]["skeleton"]).copies[0].size for name in names) / trial.raw_bytes
 
     if trial.raw_bytes:
@@ -146,7 +146,7 @@ def check(
 
 
 def _choose_clips(manifest: Manifest, scratch: Path, seconds: float) -> dict[str, dict[str, RawFile]]:
-    """Return clips in a scattered order. Solid archives must be unpacked, so they give only their first ones."""
+    """Return the clips to try, shuffled. A solid (7z) archive is slow to unpack, so only its first clips are used."""
     chosen, room = {}, seconds * UNPACKED_BYTES_A_SECOND
     for name, clip in manifest.usable().items():
         files = {role: RawFile(entry, scratch) for role, entry in clip["files"].items()}

@@ -1,4 +1,4 @@
-"""What the stages made of one clip, and why."""
+"""`posecast explain`: each stage's result for one clip, and why bodies and windows were dropped."""
 
 import difflib
 from collections import Counter

@@ -23,7 +23,7 @@ from posecast.core.arrays import Array
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.stages.select import selected
 
-MAX_SHARDS, MAX_JOINTS = 16, 5  # to look into for the cause, and to name
+MAX_SHARDS, MAX_JOINTS = 16, 5  # the shards to search for the cause, and the joints to name in the message
 
 
 def why_no_windows(manifest: Manifest, dataset: Dataset, shards: Collection[str]) -> str | None:
@@ -85,11 +85,11 @@ def _cause(reason: int, clips: list[Array], manifest: Manifest, dataset: Dataset
         )
     if reason == UNLABELLED:
         return "No frame has a label. Add the label files to --raw, or pass --no-labelled-only."
-    return "Their last observed poses lie between the recording's samples. Prepare it at its own frame rate."
+    return "The windows' last observed poses are interpolated. Prepare the recording at its own frame rate."
 
 
 def _missing_cause(is_missing: Array, dataset: Dataset) -> str:
-    """`is_missing` is (frames, joints)."""
+    """Say which frames or joints are missing, and what to do, from the mask `is_missing` (frames, joints)."""
     is_empty = is_missing.all(axis=1)
     shares = is_missing[~is_empty].sum(axis=0) / len(is_missing)
     if shares.max() <= is_empty.mean():

@@ -118,7 +118,7 @@ def _tile(manifest: Manifest, clip: str, frame: int | None, size: tuple[int, int
 def _frame_image(
     manifest: Manifest, dataset: Dataset, clip: str, frame: int, parsed: Arrays
 ) -> tuple[Array, float, Orientation, str]:
-    """Return the video's frame, its scale and what turns it upright, or else a blank frame and the reason."""
+    """Return (image, scale, orientation, note). If the video lacks the frame, the image is blank; the note says why."""
     files, absent, rows = manifest.clips[clip]["files"], "no video", np.array([frame])
     if "video" in files:
         try:

@@ -1,4 +1,4 @@
-"""Readers of file formats. A format of users' own recordings is one file here and one line in `READERS`."""
+"""Readers of file formats. To add a format for users' recordings, add a file here and a line to `READERS`."""
 
 from collections.abc import Callable
 from pathlib import PurePosixPath
@@ -14,7 +14,7 @@ from .tables.trc import read_trc
 
 __all__ = ["READERS", "Layout", "Recording", "read_recording"]
 
-# Where one take was saved in several formats, the first of them is used.
+# If a recording was saved in several formats, the format that comes first in this table is used.
 READERS: dict[str, Callable[[RawFile, Layout], Recording]] = {
     ".c3d": read_c3d,
     ".bvh": read_bvh,

@@ -68,7 +68,7 @@ def _read_hierarchy(file: RawFile, header: str) -> list[_Joint]:
                 joints.append(_Joint(statement["joint"].strip(), current, is_end=False))
                 current = len(joints) - 1
             elif current < 0:
-                raise ValueError("it is outside every joint")
+                raise ValueError("it is not inside a ROOT or JOINT block")
             elif statement["end"]:
                 joints.append(_Joint(f"{joints[current].name[:200]}_End", current, is_end=True))
                 current = len(joints) - 1
@@ -93,12 +93,12 @@ def _read_motion(file: RawFile, text: bytes, frames: int, width: int) -> Array:
     """Return the (channels, frames) values. Some tools count one frame too many or too few."""
     text = text.strip(b" \t\r\n\0\x1a")
     if not width <= len(text) <= MAX_NUMBER_BYTES * (frames + 1) * (width + 1):
-        raise file.damaged(f"its motion is not the {frames} frames that it states")
+        raise file.damaged(f"its MOTION section is too short or too long for the {frames} frames that it states")
     try:
         values = np.loadtxt(io.TextIOWrapper(io.BytesIO(text), "latin-1"), ndmin=2, comments=None)
     except ValueError as error:
         reason = str(error).partition(";")[0]
-        raise file.damaged(f"its motion is not rows of {width} numbers ({reason})") from None
+        raise file.damaged(f"its MOTION section is not rows of {width} numbers ({reason})") from None
     if values.shape[1] != width or abs(len(values) - frames) > 1:
         raise file.damaged(
             f"it states {frames} frames of {width} channels, and holds {len(values)} of {values.shape[1]}"
@@ -139,7 +139,7 @@ def _starts_in_rest_pose(joints: list[_Joint], values: Array, positions: Array) 
 
 
 def _rate(frame_time: str) -> float | None:
-    """Frame times are rounded or cut, so 0.0166 and 0.017 both mean 60 frames a second."""
+    """Return the frame rate for a Frame Time. Tools round or truncate it, so 0.0166 and 0.017 both give 60."""
     seconds = float(frame_time)
     if not 1e-6 < seconds < 1e6:
         return None

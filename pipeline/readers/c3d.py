@@ -44,7 +44,7 @@ class _Parameters:
         self._values = {f"{groups.get(group)}:{name}": (shape, data) for group, name, shape, data in found}
 
     def texts(self, name: str) -> list[str]:
-        """Return a list of strings. One of more than 255 goes on in `NAME2`, `NAME3` and so on."""
+        """Return the parameter `name` as strings. A list of more than 255 continues in `NAME2`, `NAME3` and so on."""
         texts: list[str] = []
         for key in (name, *(f"{name}{number}" for number in range(2, 21))):
             shape, data = self._values.get(key, (b"", b""))
@@ -68,7 +68,7 @@ def read_c3d(file: RawFile, layout: Layout) -> Recording:
         start = (content[0] - 1) * BLOCK
         processor = content[start + 3]
         if content[1] != MAGIC or start < BLOCK or processor not in (INTEL, DEC, MIPS):
-            raise file.damaged("is not C3D: its header is not that format's")
+            raise file.damaged("is not C3D: its header lacks the C3D signature or a known processor type")
         order = ">" if processor == MIPS else "<"
         markers, analog, first, last, data_block = struct.unpack_from(f"{order}4H6xH", content, 2)
         scale, _, rate = _floats(content[12:24], processor).tolist()

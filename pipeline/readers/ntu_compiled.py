@@ -1,6 +1,6 @@
-"""A compiled reader for `.skeleton` text as NTU wrote it. It declines anything else, for `ntu` to read or refuse.
+"""A compiled reader for `.skeleton` text as NTU wrote it. Any other text is left to the slower `ntu` parser.
 
-Its numbers have the same bits as a library's: up to 15 digits, times or over a power of ten up to 22, round once.
+Its floats equal a standard parser's bit for bit: at most 15 digits, scaled by at most 1e22, are rounded only once.
 """
 
 from typing import Any
@@ -16,15 +16,15 @@ MIN_BODY_BYTES = 25 * 24
 
 
 def parse_text(text: bytes, max_frames: int, max_bodies: int) -> tuple[int, Array, Array, Array] | None:
-    """Return what `ntu.parse_carefully` would, or None."""
+    """Return the same result as `ntu.parse_carefully`, or None if the text is not exactly in NTU's format."""
     room = len(text) // MIN_BODY_BYTES + 1
     frame, body, numbers = np.empty(room, np.int32), np.empty(room, np.uint64), np.empty((room, 25, 5))
-    # The last byte is none that any loop goes on from, so nothing reads past it.
+    # The appended NUL is a sentinel: every loop stops at it, so nothing reads past the end.
     frames, count = _read(np.frombuffer(text + b"\n\0", np.uint8), max_frames, max_bodies, frame, body, numbers)
     return (frames, frame[:count], body[:count], numbers[:count]) if frames >= 0 else None
 
 
-# Each of these takes a place in the text and returns the next, or -1 to decline.
+# Each function below takes an offset into the text, and returns the offset after what it read, or -1 if it cannot.
 
 
 @inner
@@ -81,7 +81,7 @@ def _count(text: Any, at: int, limit: int) -> tuple[int, int]:
 
 @compiled()
 def _read(text: Any, max_frames: int, max_bodies: int, frame: Any, body: Any, numbers: Any) -> tuple[int, int]:
-    """Return the numbers of frames and of rows, or -1 for both."""
+    """Fill `frame`, `body` and `numbers`. Return the counts of frames and rows, or (-1, -1) for unexpected text."""
     at, frames = _count(text, 0, max_frames)
     row = 0
     for index in range(frames if at >= 0 else 0):

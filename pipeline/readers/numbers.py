@@ -22,7 +22,7 @@ def read_numbers(
 ) -> Array:
     """Return the wanted `columns`, or all, of rows of `width` fields, as float64.
 
-    `lines` gives each row's line in `file`, and is read only to name a bad one.
+    `between` is the delimiter. `lines` gives each row's line number in `file`, and is used only in error messages.
     """
     columns = columns or range(width)
     if not text:

@@ -1,4 +1,4 @@
-"""What every reader returns, what it may be told, and the limits that all of them share."""
+"""This module defines the readers' result (`Recording`), their options (`Layout`) and their size limits."""
 
 import json
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class UnstatedError(DamagedInputError):
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
-    """What a file states, in its own units and axes. A field is None where the file is silent.
+    """The contents of a motion file, in its own units and axes. A field is None if the file does not give it.
 
     A row is one moment, or with `bodies` one body at one moment. A name may begin with its subject, as in `Ann:LASI`.
     """
@@ -47,9 +47,9 @@ class Recording:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """What clips.toml tells a reader. docs/own-data.md explains the keys of the same names."""
+    """The keys of clips.toml that a reader needs. docs/own-data.md explains the keys of the same names."""
 
-    joints: Sequence[str] = ()  # a reader may leave out the others
+    joints: Sequence[str] = ()  # the joints that are wanted; a reader may skip all others
     columns: Sequence[str | Sequence[str]] = ()
     time_column: str | None = None
     frame_column: str | None = None
@@ -74,7 +74,7 @@ def stated_unit(name: str) -> float | None:
 
 
 def stated_rate(value: str | float) -> float | None:
-    """Return a frame rate that a file states, or None if it is none: some tools write 0."""
+    """Parse the frame rate in a file's header. Return None if it is not a plausible rate: some tools write 0."""
     try:
         rate = float(str(value).replace(",", "."))
     except ValueError:

@@ -1,1 +1,1 @@
-"""From a user's files and clips.toml to poses: joints, time, units and axes are handled here, for every format."""
+"""This package turns a user's files and clips.toml into poses: it settles joints, time, units and axes."""

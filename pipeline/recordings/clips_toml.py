@@ -1,4 +1,4 @@
-"""clips.toml, which says what a user's files cannot. docs/own-data.md explains its keys."""
+"""This module reads clips.toml, the metadata that a user's recordings lack. docs/own-data.md explains its keys."""
 
 import json
 import tomllib
@@ -25,9 +25,9 @@ Size = Annotated[int, Meta(gt=0)]
 
 
 class Findings(Struct, kw_only=True, frozen=True):
-    """What a survey of the files added to clips.toml. It is stored, so that later files do not change it."""
+    """The values that `Survey` inferred from the recordings. They are stored, so that new files do not change them."""
 
-    basis: str = ""  # a hash of the stated keys under which it was found
+    basis: str = ""  # a hash of the clips.toml keys that the survey depended on
     fps: float | None = None
     up: str | None = None
     skeleton: str | None = None
@@ -38,7 +38,7 @@ class Findings(Struct, kw_only=True, frozen=True):
 
 
 class Description(Struct, kw_only=True, frozen=True):
-    """The keys of clips.toml, and `found`."""
+    """The keys of clips.toml, and in `found` the values that were inferred from the recordings."""
 
     fps: Annotated[float, Meta(gt=0, le=1000)] | None = None
     recorded_fps: Rate | None = None
@@ -82,7 +82,7 @@ class Description(Struct, kw_only=True, frozen=True):
 
     @property
     def file_order(self) -> list[str] | None:
-        """The joints of a file that names none."""
+        """The joint names, in order, to assume for a file that does not name its joints."""
         return known_joints(self.skeleton) if self.skeleton else self.joints
 
     @property
@@ -110,7 +110,7 @@ READING_KEYS = (
 
 
 def read_stated(tomls: Iterable[Copy]) -> dict[str, Any] | None:
-    """Return the keys of clips.toml among these files, or of one under another name that gives fps or units."""
+    """Return the contents of clips.toml among `tomls`, or else of any TOML file that sets fps or units, or None."""
     copies = list(tomls)
     named = [copy for copy in copies if copy.member.lower().replace("\\", "/").rpartition("/")[2] == "clips.toml"]
     read = {str(copy): _parse(RawFile.at(copy)) for copy in named}
@@ -163,11 +163,11 @@ def find_faults(stated: Mapping[str, Any]) -> list[str]:
 
 def _check_names(form: str) -> None:
     if not 0 < form.count("*") + form.count("{") <= 4:
-        raise PosecastError(f'names must be like "{{subject}}_{{action}}_*", with 1 to 4 blanks, not {form!r:.60}')
+        raise PosecastError(f'names must be like "{{subject}}_{{action}}_*", with 1 to 4 wildcards, not {form!r:.60}')
 
 
 def toml_line(key: str, value: object) -> str:
-    """Write one key. Strings, numbers and lists of them are the same in JSON and TOML."""
+    """Return the TOML line `key = value`. Strings, numbers and lists of them are the same in JSON and TOML."""
 
     def write(value: object) -> str:
         if isinstance(value, dict):

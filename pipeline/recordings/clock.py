@@ -1,4 +1,4 @@
-"""When each row of a recording was sampled, from its time stamps, its frame numbers or its place in the file."""
+"""This module gives each row of a recording a time, from time stamps, frame numbers or the order of the rows."""
 
 from typing import NamedTuple
 
@@ -14,14 +14,14 @@ from .clips_toml import Description
 SECONDS_PER = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ticks": 1e-7, "ns": 1e-9}
 MAX_BODIES = 10_000
 MAX_SECONDS = 1e8  # from the first sample to the last
-RATES = (1, 10_000)  # frames a second; outside them, a time column is in another unit
+RATES = (1, 10_000)  # frames a second; a rate outside this range means that the time unit was misread
 MAX_REPEATS = 0.05  # the share of rows that may repeat a time with another pose, as a coarse clock makes them do
-ROUNDING_S = 0.0051  # of times that are written with two decimals
+ROUNDING_S = 0.0051  # the rounding error of times that are written with two decimals
 
 
 class Clock(NamedTuple):
     times: Array  # (rows,) seconds
-    rows: dict[int, Array]  # each body's rows, in strictly rising time; the body with the most comes first
+    rows: dict[int, Array]  # each body's rows, in strictly rising time; the body with most rows comes first
     rate: float
     timing: int
     start: float  # the time of frame 0
@@ -75,13 +75,13 @@ def _rows_by_body(file: RawFile, recording: Recording) -> dict[int, Array]:
         return {0: np.arange(len(recording.positions))}
     ids, counts = np.unique(recording.bodies, return_counts=True)
     if len(ids) > MAX_BODIES or len(ids) == len(recording.bodies) > 20:
-        raise file.damaged(f'has {len(ids)} body IDs: if that column is none, set body_column = "" in clips.toml')
+        raise file.damaged(f'has {len(ids)} body IDs: if that column holds no IDs, set body_column = "" in clips.toml')
     rows = np.split(np.argsort(recording.bodies, kind="stable"), np.cumsum(counts)[:-1])
     return {int(ids[n]): rows[n] for n in np.argsort(-counts, kind="stable")}
 
 
 def _seconds_per_tick(file: RawFile, recording: Recording, description: Description, times: Array) -> float:
-    """Return the unit of a time column: from clips.toml, from its name, or else from its usual step."""
+    """Return the seconds per unit of a time column: from clips.toml, the column's name, or else its median step."""
     if description.time_unit in SECONDS_PER:
         return SECONDS_PER[description.time_unit]
     if recording.seconds_per_tick:
@@ -92,7 +92,7 @@ def _seconds_per_tick(file: RawFile, recording: Recording, description: Descript
         step = step if (steps > 0).mean() > 0.5 else float(np.nansum(steps) / frames)  # a clock coarser than frames
     rates = {unit: 1 / (step * seconds) for unit, seconds in SECONDS_PER.items()}
     stated = recording.rate or description.recorded_fps or description.fps or 0
-    # Ticks of 100 ns are a depth camera's, so they count only at such a camera's rate.
+    # Only depth cameras write ticks of 100 ns, so that unit is considered only at their frame rates.
     likely = [unit for unit, rate in rates.items() if abs(rate - stated) < 0.1 * stated] or [
         unit for unit, rate in rates.items() if (12 < rate < 65 if unit == "ticks" else 4 <= rate < 950)
     ]
@@ -105,7 +105,7 @@ def _seconds_per_tick(file: RawFile, recording: Recording, description: Descript
 
 
 def _reconcile(times: Array, frames: Array, main: Array, rate: float | None) -> Array:
-    """Return the times of a file that also numbers its frames. The numbers count where they tell more."""
+    """Return each row's time, recomputed from the frame numbers if the time stamps are rounded or hide lost frames."""
     steps, counts = np.diff(times[main]), np.diff(frames[main])
     if not (counts > 0).all() or not (steps >= 0).all():
         return times
@@ -118,7 +118,7 @@ def _reconcile(times: Array, frames: Array, main: Array, rate: float | None) -> 
         return times[main[0]] + elapsed * (1 / rate if rate and is_stated else period)
     usual, usual_count = np.median(steps), np.median(counts)
     if ((counts >= 2 * usual_count) & (steps < 1.1 * usual)).sum() > 0.9 * (counts > usual_count).sum():
-        return times[main[0]] + elapsed * usual / usual_count  # times that were computed from the row hide the holes
+        return times[main[0]] + elapsed * usual / usual_count  # times made from the row index hide lost frames
     return times
 
 

@@ -23,8 +23,8 @@ from .clips_toml import MAX_SKELETON_JOINTS, Description
 
 UNLABELLED = re.compile(r"\*\d+|unlabell?ed.*|", re.IGNORECASE)
 NUMBERED = re.compile(r"[\W_]*(?:(?:joint|j|landmark|lm|keypoint|kp|point|body|pose)s?[\W_]*){0,2}(\d{1,6})", re.I)
-MAX_CLUSTER = 9  # markers; a subject that has no more is a rigid cluster on a limb, not a person
-# Wider arrays that begin with a known skeleton, and go on with hands and a face.
+MAX_CLUSTER = 9  # markers; a subject with this many or fewer is a rigid cluster on a limb, not a person
+# The joint counts of arrays that begin with a known skeleton and add further points, such as hands and a face.
 WIDER = {"mediapipe": (75, 543, 553), "coco": (133,), "halpe": (136,), "smpl": (45,)}
 
 
@@ -34,17 +34,17 @@ class OtherJointsError(DamagedInputError):
 
 class Body(NamedTuple):
     skeleton: Skeleton
-    head: str | None  # for the height rule
+    head: str | None  # the filter's height rule measures from `head` to `foot`
     foot: str | None
 
 
 def describe_body(description: Description) -> Body:
-    """Build the skeleton from clips.toml and the findings. One whose tree and root are stated gets nothing added."""
+    """Build the skeleton from clips.toml and the survey. If parents and root are both stated, nothing is inferred."""
     found = description.found
     known = description.skeleton or found.skeleton
     joints = description.joints or found.joints or (known_joints(known) if known else None)
     if not joints:
-        raise PosecastError("clips.toml: it gives neither joints nor skeleton, and no recording is there to show them")
+        raise PosecastError("clips.toml: set `joints` or `skeleton`, as there is no recording to read the joints from")
     try:
         parents = _parent_indices(joints, description.parents) if description.parents else found.parents
         if description.parents and description.root:
@@ -65,12 +65,12 @@ def _parent_indices(joints: list[str], parents: Sequence[str | int]) -> list[int
     if unknown := [parent for parent in parents if isinstance(parent, str) and parent and parent not in joints]:
         raise PosecastError(f"the parent {unknown[0]!r} is not one of the joints")
     indices = [parent if isinstance(parent, int) else joints.index(parent) if parent else -1 for parent in parents]
-    Skeleton(joints=joints, parents=indices, root=None)  # refuses what is no tree
+    Skeleton(joints=joints, parents=indices, root=None)  # raises if the parents do not form a tree
     return indices
 
 
 def point_names(file: RawFile, recording: Recording, description: Description) -> list[str]:
-    """Return a distinct name for each of a file's points. It is empty for a point that has none."""
+    """Return a distinct name for each of a file's points. An unnamed or unused point gets an empty string."""
     count, order = recording.positions.shape[1], description.file_order
     own = list(recording.joints or ())
     if own and (not all(map(NUMBERED.fullmatch, own)) or (order and None not in match_joints(order, own))):
@@ -88,7 +88,7 @@ def point_names(file: RawFile, recording: Recording, description: Description) -
     indices = description.indices or (list(range(len(order))) if fits else [])
     if len(indices) != len(order) or max(indices) >= count:
         raise file.damaged(
-            f"has {count} joints, and clips.toml names {len(order)}: correct that, or give each joint's place in the "
+            f"has {count} joints, and clips.toml names {len(order)}: correct that, or give each joint's index in the "
             "file, from 0, as in indices = [0, 11, 12, ...]"
         )
     names = dict(zip(np.argsort(numbers)[indices].tolist(), order, strict=True))
@@ -106,7 +106,7 @@ def _subjects(names: Sequence[str]) -> dict[str, list[int]]:
 
 
 def find_people(file: RawFile, names: Sequence[str], joints: Sequence[str]) -> list[list[int]]:
-    """Return, for each subject that has all of `joints`, the point that each of them is."""
+    """Return, for each subject that has all of `joints`, the indices of those joints among the file's points."""
 
     def match(points: Sequence[int]) -> list[int | None]:
         plain = {column_key(names[point]): n for n, point in enumerate(points)}
@@ -125,7 +125,7 @@ def find_people(file: RawFile, names: Sequence[str], joints: Sequence[str]) -> l
     lacking = [joint for joint, point in zip(joints, nearest, strict=True) if point is None] or list(joints)
     raise OtherJointsError(
         f"{file}: lacks the joints {some(lacking)}, and has {some([name for name in names if name])}: list the "
-        "joints that all files share under `joints` in clips.toml, or leave this one out with `exclude`"
+        "joints that all files share under `joints` in clips.toml, or leave this file out with `exclude`"
     )
 
 
@@ -136,7 +136,7 @@ def some(names: Sequence[str], most: int = 8) -> str:
 class Proposal(NamedTuple):
     joints: list[str]
     parents: list[int] | None
-    others: list[str]  # the labelled points that are not among them
+    others: list[str]  # the file's labelled points that are not among `joints`
 
 
 def propose_joints(file: RawFile, recording: Recording, names: list[str], root: str | None) -> Proposal:
@@ -167,14 +167,14 @@ def propose_joints(file: RawFile, recording: Recording, names: list[str], root: 
         kept = [p for p, key in zip(kept, joint_keys([labels[p] for p in kept]), strict=True) if key in known.parents]
     kept = [point for point in sorted(labels) if point in kept or labels[point] == root]
     if len(kept) < 2:
-        raise file.damaged("has fewer than two labelled joints, so it shows no body")
+        raise file.damaged("has fewer than two labelled joints, and a skeleton needs at least two")
     others = [names[point] for points in subjects for point in points if point not in kept]
     parents = subtree(recording.parents, kept) if recording.parents else None
     return Proposal([labels[point] for point in kept], parents, others)
 
 
 def subtree(parents: Sequence[int], kept: Sequence[int]) -> list[int]:
-    """Return the tree of the joints `kept`, each hanging from its nearest kept ancestor. Parents come first."""
+    """Return each kept joint's nearest kept ancestor, as an index into `kept`. Parents must precede their children."""
     places = {joint: place for place, joint in enumerate(kept)}
     nearest = {-1: -1}  # for each joint, its own place among `kept`, or that of an ancestor
     for joint, parent in enumerate(parents):
@@ -183,7 +183,7 @@ def subtree(parents: Sequence[int], kept: Sequence[int]) -> list[int]:
 
 
 def _ranges(positions: Array) -> Array:
-    """Return how far each point moves along its longest axis."""
+    """Return each point's range of motion over the frames, along the axis on which that range is largest."""
     return np.nan_to_num((np.fmax.reduce(positions) - np.fmin.reduce(positions)).max(axis=-1))
 
 
@@ -217,5 +217,5 @@ def _without_dummies(recording: Recording, points: list[int], labels: dict[int, 
 
 
 def root_among_tracked(skeleton: Skeleton) -> int | None:
-    """Return the root's index, unless it is computed from other joints."""
+    """Return the root's index, or None if the root is computed from other joints instead of tracked."""
     return skeleton.root_index if skeleton.root in tracked_joints(skeleton) else None

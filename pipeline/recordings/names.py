@@ -1,4 +1,4 @@
-"""What a file's name tells: whether it is a recording, and its subject and action."""
+"""This module reads a recording's clip name, subject and action from its file name."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ NUMBERED_PERSON = re.compile(r"(?:s|p|sub|subj|subject|participant|person|actor|
 
 
 class Names:
-    """Reads names by the form `names`. Without one, the subject is the text before the first underscore."""
+    """Parses file names by the pattern `names` in clips.toml. By default the subject is the text before the first _."""
 
     def __init__(self, description: Description) -> None:
         self._form = description.names
@@ -23,14 +23,14 @@ class Names:
         self._pattern = re.compile(pattern or "(?P<subject>[^_]*).*", re.DOTALL)
         self.actions = description.actions or ["all"]
         if ("action" in self._pattern.groupindex) != bool(description.actions):
-            raise PosecastError("clips.toml: actions and an {action} in names need each other")
+            raise PosecastError("clips.toml: give both `actions` and an {action} in `names`, or neither")
         listed = [(subject, split) for split, subjects in description.splits.items() for subject in subjects]
         self.splits = dict(listed)  # by subject
         if twice := [subject for subject, split in listed if self.splits[subject] != split]:
             raise PosecastError(f"clips.toml: subject {twice[0]!r} is in two splits")
 
     def clip(self, path: PurePosixPath) -> str | None:
-        """Return the name of the clip that a file belongs to, or None if the file does not fit the form."""
+        """Return the name of the clip that a file belongs to, or None if its path does not match the pattern."""
         name = "/".join(path.with_suffix("").parts[-1 - self._form.count("/") :])
         name = unicodedata.normalize("NFC", name)  # macOS stores accents apart from their letters
         return name if self._pattern.fullmatch(name) else None
@@ -43,7 +43,7 @@ class Names:
         return (subject or "") if self._form or "_" in clip or NUMBERED_PERSON.fullmatch(clip) else ""
 
     def is_unplaced(self, clip: str) -> bool:
-        """Tell whether [splits] omits a clip's subject, as it does that of a list of participants."""
+        """Return whether clips.toml has a [splits] table that does not list the clip's subject."""
         return bool(self.splits) and self.subject(clip) not in self.splits
 
     def action(self, clip: str) -> int:
@@ -53,6 +53,6 @@ class Names:
         return self.actions.index(action)
 
     def _parts(self, clip: str) -> dict[str, str]:
-        """Clips of one name are told apart by leading folders, which are not part of the form."""
+        """Return the subject and action in a clip's name, ignoring folders that only tell namesakes apart."""
         match = self._pattern.fullmatch("/".join(clip.split("/")[-1 - self._form.count("/") :]))
         return match.groupdict() if match else {}

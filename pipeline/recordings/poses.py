@@ -1,4 +1,4 @@
-"""From one file to poses in millimetres, at the preparation's rate and in its axes. `predict` takes this path too."""
+"""This module reads a file as poses in mm, at the preparation's frame rate and up axis. `predict` uses it too."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from .clock import RATES, Clock, read_clock
 from .joints import Body, find_people, point_names, root_among_tracked
 from .space import find_unit, own_up, some_poses
 
-MAX_EMPTY_FRAMES = 10_000  # beyond as many as have a pose; with more, each hole is stored as one frame
+MAX_EMPTY_FRAMES = 10_000  # if empty frames outnumber posed ones by more than this, each gap shrinks to one frame
 
 
 class Track(NamedTuple):
@@ -42,7 +42,7 @@ class Take:
     sample: Array  # some poses of the body that is seen most, with a computed root
 
 
-@np.errstate(all="ignore")  # any number may stand in a file, and those that are not finite end as missing joints
+@np.errstate(all="ignore")  # a file may hold NaN or infinity, and those values become missing joints
 def measure(file: RawFile, recording: Recording, description: Description, body: Body) -> Take:
     """Pick the skeleton's joints out of a recording, and settle its time, its units and which joints are lost."""
     skeleton, root = body.skeleton, root_among_tracked(body.skeleton)
@@ -107,7 +107,7 @@ def read_poses(file: RawFile, description: Description, body: Body, fps: float) 
     order = np.argsort(np.concatenate([part["frame"] for part in parts]), kind="stable")
     arrays = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
     if not len(order):
-        raise file.damaged(f"has no sample on a frame at {fps:g} frames a second")
+        raise file.damaged(f"has no frames left after resampling to {fps:g} frames a second")
     arrays["frame"], arrays["time"] = _number_frames(arrays["frame"], arrays["time"], clock.start, fps)
     check_size(file, len(arrays["time"]), len(body.skeleton.joints))
     if not arrays["looks_ahead"].any():
@@ -122,14 +122,14 @@ def _rate_of(track: Track, default: float) -> float:
 
 
 def _in_pixels(points: Array, frame_size: tuple[int, int] | None) -> Array:
-    """Mark the 2D joints that a tracker has lost, and scale those that are shares of the frame's size."""
+    """Set lost 2D joints to NaN, and scale normalised coordinates (0 to 1) to pixels if `frame_size` is known."""
     lost = (points == 0).all(axis=-1) | (points == -1).all(axis=-1) | ~np.isfinite(points).all(axis=-1)
     is_normalised = not lost.all() and np.quantile(np.abs(points[~lost]), 0.75) <= 1.5
     return np.where(lost[..., None], np.nan, points * (frame_size if is_normalised and frame_size else 1))
 
 
 def _number_frames(frames: Array, times: Array, start: float, fps: float) -> tuple[Array, Array]:
-    """Return each row's frame, with enormous holes closed up, and the time of every frame of the clip."""
+    """Return each row's frame number and each frame's time. In a mostly empty clip, each gap shrinks to one frame."""
     posed, first, row = np.unique(frames, return_index=True, return_inverse=True)
     times = np.maximum.accumulate(times[first])
     if posed[-1] > 2 * len(posed) + MAX_EMPTY_FRAMES:

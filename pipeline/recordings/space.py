@@ -15,19 +15,19 @@ from .joints import Body
 
 BODY_MM = (20, 20_000)  # a body outside this range is in another unit than stated
 ADULT_MM, MIN_STANDING_MM = 1700, 800
-MAX_POSES = 500  # that are looked at, evenly spread
+MAX_POSES = 500  # the most poses that are sampled, evenly, to infer the units and the up axis
 BELOW_FLOOR_MM, STANDING_MM, LYING_MM = -100, 110, 200  # bounds on the height of the lowest joint
 TRAVEL_MM = 400
 
 
 def some_poses(poses: Array) -> Array:
-    """Return an even sample of the poses that show anyone."""
+    """Return an evenly spaced sample of the poses that have at least one tracked joint."""
     poses = poses[np.isfinite(poses[..., 0]).any(axis=1)]
     return poses[:: len(poses) // MAX_POSES + 1]
 
 
 def find_unit(file: RawFile, recording: Recording, description: Description, poses: Array, skeleton: Skeleton) -> float:
-    """Return the millimetres in the unit of `poses`: the file's own, or that of clips.toml, or the evident one."""
+    """Return the millimetres per unit of `poses`, from the file, from clips.toml, or else from the body's size."""
     _refuse_image_landmarks(file, poses, skeleton)
     extents = (np.fmax.reduce(poses, axis=1) - np.fmin.reduce(poses, axis=1)).max(axis=1)
     size = float(np.median(extents[extents > 0])) if (extents > 0).any() else None
@@ -41,18 +41,18 @@ def find_unit(file: RawFile, recording: Recording, description: Description, pos
             f"in units of {unit_name(float(stated[-1]))} its body is {size * stated[-1]:.4g} mm across: "
             "check the units in clips.toml"
         )
-    # A tracker writes metres or millimetres, which no body's size confuses. An animation rig may have any scale.
+    # A tracker writes metres or millimetres, and the body's size tells which. An animation rig may have any scale.
     if (guess := guess_units(poses, skeleton)) in ("m", "mm") and not recording.computed:
         return mm_per_unit(guess)
     scale = body_scale(poses, skeleton)
     nearest = min(("mm", "cm", "m"), key=lambda unit: abs(np.log(size * mm_per_unit(unit) / ADULT_MM)))
     proposal = guess or (float(f"{1 / scale:.2g}") if scale else nearest)
-    what = f"does not state its units, by name or as millimetres, and its body is {size:.3g} of them across"
+    what = f"its body is {size:.3g} units across, and it does not state its units, by name or as millimetres"
     raise UnstatedError(file, what, "units", proposal)
 
 
 def _refuse_image_landmarks(file: RawFile, poses: Array, skeleton: Skeleton) -> None:
-    """MediaPipe's image landmarks, also when scaled to pixels, are positive, with y down and the hips at depth 0."""
+    """Refuse MediaPipe's image landmarks, normalised or in pixels: x and y positive, y down, the hips at depth 0."""
     landmarks = {name: poses[:, skeleton.index(joint)] for name, joint in find_landmarks(skeleton).items()}
     if not {"pelvis", "head"} <= landmarks.keys():
         return
@@ -63,7 +63,7 @@ def _refuse_image_landmarks(file: RawFile, poses: Array, skeleton: Skeleton) -> 
     is_image = in_picture & (np.abs(hips[:, 2]) < 0.05 * trunk)
     if both.any() and is_image.mean() > 0.8:
         raise file.damaged(
-            "holds image landmarks, which are places in the picture and no lengths: "
+            "holds image landmarks, which are image coordinates and not 3D positions: "
             "save MediaPipe's world landmarks (pose_world_landmarks), which are in metres"
         )
 
@@ -73,8 +73,8 @@ def own_up(
 ) -> tuple[str | None, bool]:
     """Return the up axis of `poses` in mm, and whether it is certain. `usual` is that of the file's format.
 
-    A body along another axis than `expected` may stand in other axes, or lie down in these. A floor at zero tells
-    which, and so does walking about. A tilted camera would fool the second, so it cannot overrule a `trusted` axis.
+    A body along another axis than `expected` either stands in a file with other axes, or lies down. A floor at zero
+    tells which, and so does walking. A tilted camera can fake walking, so that alone cannot overrule a `trusted` axis.
     """
     own = find_up(poses, *body) or (None if len(body.skeleton.bones) else _standing_axis(poses))
     if own is None or expected is None or own == expected:
@@ -92,7 +92,7 @@ def own_up(
 
 
 def _standing_axis(poses: Array) -> str | None:
-    """For markers whose names tell nothing: return the axis along which they rise from the floor as a person does."""
+    """Guess the up axis of markers with no bones: their longest extent, if that is tall and starts at the floor."""
     if not len(poses):
         return None
     extents = np.median(np.fmax.reduce(poses, axis=1) - np.fmin.reduce(poses, axis=1), axis=0)

@@ -23,11 +23,11 @@ from .joints import Body, Proposal, describe_body, point_names, propose_joints, 
 from .poses import Take, measure
 from .space import own_up
 
-MAX_FILES, MAX_BYTES = 24, 64 << 20  # that are read; reading stops after the file that passes either
-MIN_TRIES, MAX_TRIES = 4, 200  # files that may be opened, as some are damaged or no recordings
-MIN_SHARED = 0.7  # of the commonest joints; a file with fewer of them shows another skeleton
+MAX_FILES, MAX_BYTES = 24, 64 << 20  # the survey stops reading once it has reached either limit
+MIN_TRIES, MAX_TRIES = 4, 200  # bounds on the files that may be opened, as some are damaged or are not recordings
+MIN_SHARED = 0.7  # a file with less than this share of the commonest joint set has another skeleton
 SPAN_S = 1.4  # the length of a default window
-MIN_WHOLE_SPANS = 0.3  # joints are left out until this share of the spans has all the others
+MIN_WHOLE_SPANS = 0.3  # often lost joints are dropped until this share of the spans has no lost joint
 
 Result = TypeVar("Result")
 
@@ -38,7 +38,7 @@ class Sample(NamedTuple):
 
 
 class Survey:
-    """Reads `copies` in their order, as many as it needs. `errors` holds why files could not be used."""
+    """Reads a sample of the files `copies`, from the first on. `errors` holds the errors of the unusable files."""
 
     def __init__(self, copies: Sequence[Copy], description: Description) -> None:
         self.description, self.errors, self._notes = description, list[DamagedInputError](), list[str]()
@@ -68,9 +68,9 @@ class Survey:
         return results
 
     def findings(self, keep_lost: bool = False) -> Findings | None:
-        """Return what the files show, or None if none of them can be used.
+        """Return the joints, frame rate and up axis inferred from the files, or None if no file can be used.
 
-        `keep_lost` keeps the joints whose losses would cost most windows, for a stream, which bridges them.
+        `keep_lost` also keeps the joints that are often lost, which suits a stream because it bridges such losses.
         """
         stated = self.description
         found = self._find_joints()
@@ -190,7 +190,7 @@ def _often_lost(takes: Sequence[Take], joints: list[str], root: str | None, keep
 
 
 def _lost_in_spans(lost: Array, rate: float) -> Array:
-    """From (samples, joints) to whether each joint is lost in each span of a window's length that has the body."""
+    """Reduce the mask `lost` (samples, joints) to (spans, joints). Spans that lose every joint are left out."""
     length = max(round(SPAN_S * rate), 1)
     totals = np.cumsum(np.concatenate([np.zeros_like(lost[:1]), lost]), axis=0, dtype=np.int32)
     starts = np.arange(0, len(lost) - length + 1, length // 8 + 1)

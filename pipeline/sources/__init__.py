@@ -1,1 +1,1 @@
-"""Raw files where they lie, in folders and archives."""
+"""Finding and reading raw files in place, in folders and archives."""

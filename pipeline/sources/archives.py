@@ -84,7 +84,7 @@ def _unpack_member(source: str, info: zipfile.ZipInfo, sink: Sink) -> None:
 
 
 def explain_failure(place: object, error: Exception) -> str:
-    """Return the message for one of `READ_ERRORS`, with the remedy that suits its cause."""
+    """Return the message for `error`, met in reading the file `place`, with the remedy that suits its cause."""
     if isinstance(error, PermissionError):
         remedy = "ask its owner for permission to read it"
     elif isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # a damaged offset gives EINVAL

@@ -46,7 +46,7 @@ def same_content(a: Copy, b: Copy) -> bool:
 
 
 def merge_copies(copies: list[Copy], before: FileEntry | None) -> FileEntry:
-    """Return one entry for the copies of a file. It keeps its fingerprint for as long as its content lasts."""
+    """Return the manifest entry for a file's `copies`. The fingerprint of `before` is kept if the content is equal."""
     old = Copy(*before["copies"][0]) if before else None
     if len(copies) > 1 or (old and old.crc32 is not None and old.size == copies[0].size):
         copies = [with_checksum(copy, whole=True) for copy in copies]

@@ -1,4 +1,4 @@
-"""Reading a raw file where it lies: in a folder or inside an archive."""
+"""Reading a raw file in place: in a folder or inside an archive."""
 
 import logging
 import tempfile
@@ -27,11 +27,11 @@ IN_MEMORY_BYTES = 16 << 20
 
 
 class DamagedInputError(PosecastError):
-    """A raw file that cannot be used. It costs its clip and nothing else."""
+    """A raw file that cannot be used. Its clip is left out, and the other clips are still prepared."""
 
 
 class SourceGoneError(PosecastError):
-    """A raw file that was deleted before it was read. `kept` is earlier work on it that still holds."""
+    """A raw file that was deleted before it was read. `kept` holds its earlier results that are still valid."""
 
     kept: Arrays | None = None
 
@@ -40,11 +40,11 @@ class SourceGoneError(PosecastError):
 class RawFile:
     entry: FileEntry
     scratch: Path | None = None  # where `unpacked` has put it, if it lies in a solid archive
-    among: int = 1  # how many clips its reader has to get through
+    among: int = 1  # the number of clips for each worker, which decides whether to compile the parser
 
     @classmethod
     def at(cls, copy: Copy) -> Self:
-        """Return a file that no manifest lists."""
+        """Return the RawFile at the location `copy`, for a file that no manifest lists."""
         return cls(FileEntry(fingerprint="", copies=[copy], conflict=False))
 
     @classmethod
@@ -108,7 +108,7 @@ class RawFile:
 
 @contextmanager
 def unpacked(files: Iterable[RawFile], scratch: Path) -> Iterator[None]:
-    """Hold those of `files` that lie in solid archives in the folder `scratch`, at one pass an archive."""
+    """Unpack those of `files` that are in solid (7z) archives into `scratch` for the block, in one pass for each."""
     members = defaultdict(list)
     for copy in (copy for file in files for copy in file.copies):
         if copy.mtime_ns is None and is_solid(copy.source) and Path(copy.source).exists():
@@ -123,7 +123,7 @@ def unpacked(files: Iterable[RawFile], scratch: Path) -> Iterator[None]:
             log.info("unpacking %d files of %s", len(names), source)
             with writing(scratch):
                 scratch.mkdir(exist_ok=True)
-            with suppress(*READ_ERRORS):  # each member that this costs is named when it is opened
+            with suppress(*READ_ERRORS):  # a member that was not unpacked is reported when it is opened
                 unpack(source, names, partial(sink, source))
         try:
             yield

@@ -1,4 +1,4 @@
-"""Stage 5: a square about the person, for each frame that can end an observation.
+"""Stage 5: a square crop around the person, for each frame that can be a window's last observed frame.
 
 A row holds a `frame`, its `box` (left, top, right, bottom) and the `origin` of its centre. With a detector,
 `searched` lists the frames that it saw, and `person_frame` and `person` what it found there, with confidence.
@@ -35,11 +35,11 @@ _NOTHING = {"searched": np.empty(0, "<i4"), "person_frame": np.empty(0, "<i4"), 
 
 @dataclass(frozen=True, kw_only=True)
 class CropSettings(Settings):
-    crop_px: int = setting(900, "Side of the square about the person, in pixels of the full frame.", low=16, high=4096)
+    crop_px: int = setting(900, "Side of the crop around the person, in pixels of the full frame.", low=16, high=4096)
     crop_source: str = setting(
         "skeleton",
-        "What the square follows: the 2D skeleton, a detector's box or the projected 3D skeleton. "
-        "auto is the first where a clip has one, else the second.  [default: skeleton; pku: detector; clips: auto]",
+        "What the crop is centred on: the 2D skeleton, a detector's box or the projected 3D skeleton. "
+        "auto is skeleton if a clip has one in 2D, else detector.  [default: skeleton; pku: detector; clips: auto]",
         choices=("skeleton", "detector", "projection", "auto"),
     )
     detector: str = setting("yolov5su", "A YOLOv5 model, by name (yolov5s, yolov5su, ...) or as a .pt file.")
@@ -59,20 +59,20 @@ class NobodyError(InputError):
 
 
 class CropPolicy:
-    """Places the square, by one rule for the stage, for `predict` and for a live camera."""
+    """The rule that places the crop, shared by the `crop` stage, `predict` and live forecasts."""
 
     def __init__(self, dataset: Dataset, settings: Mapping[str, Any], machine: Machine, live: bool = False) -> None:
-        if settings["crop_source"] == "projection" and not dataset.project:  # a run meets another camera's file
+        if settings["crop_source"] == "projection" and not dataset.project:  # the file's camera is unknown
             settings = {**settings, "crop_source": "auto"}
         self._dataset, self._crop = dataset, CropSettings.pick(settings)
-        # Without a detector the work goes to other processes, which a lock cannot.
+        # Without a detector this object is pickled for worker processes, and the lock in `once` cannot be pickled.
         self._detector: Any = once(lambda: load_detector(settings, machine, live)) if self._crop.may_detect else None
 
     def uses_detector(self, parsed: Arrays) -> bool:
         return self._crop.crop_source == "detector" or (self._crop.may_detect and not has_pixels(parsed))
 
     def place_clip(self, clip: Clip, frames: Array) -> Arrays:
-        """Return the stage's arrays for those of `frames` that have someone to follow."""
+        """Return the stage's arrays for those of `frames` in which a person can be located."""
         parsed, frames = clip.earlier["parse"], frames.astype("<i4")
         if has_pixels(parsed) and not self._dataset.frame_size and "video" in clip.files:
             raise clip.files["video"].damaged("clips.toml must give the frame_size that its clip's pixels refer to")
@@ -179,7 +179,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
     crop, window = CropSettings.pick(settings), WindowSettings.pick(settings)
     source, policy = crop.crop_source, CropPolicy(dataset, settings, machine)
     if (source == "skeleton" and not dataset.has_pixels) or (source == "projection" and not dataset.project):
-        raise SettingsError(f"--crop-source {source} needs what this dataset lacks: 2D joints, or a known camera")
+        raise SettingsError(f"--crop-source {source} needs 2D joints or a known camera, which this dataset lacks")
     deciding = {"crop_px": crop.crop_px, "crop_source": source, "frame_size": dataset.frame_size}
     if crop.may_detect:
         deciding |= detector_identity(settings) | {"detector_pick": crop.detector_pick}

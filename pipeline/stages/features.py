@@ -40,7 +40,7 @@ class FeatureSettings(Settings):
 def encode_crops(
     encoder: Callable[[], Network], dataset: Dataset, file: RawFile, crops: Arrays, notes: set[str] | None = None
 ) -> Arrays:
-    """Return the stage's arrays for those of `crops` that the video has a frame for. `notes` are those given before."""
+    """Encode the `crops` that the video has a frame for. `notes` holds the warnings already logged, to skip them."""
     from posecast.pipeline.vision.images import encode_boxes
     from posecast.pipeline.vision.video import open_video
 
@@ -93,7 +93,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
 
 
 def _still_valid(previous: Arrays, crops: Arrays) -> Arrays:
-    """Return the earlier rows, less those whose box has moved. Rows that are not wanted now may be again."""
+    """Return the stored feature rows whose crop box has not moved. Rows of frames not in `crops` are kept for reuse."""
     if not previous or not same_timeline(previous, crops):
         return {}
     previous = {"video_frame": previous["frame"]} | previous  # where it is not stored, row t is frame t

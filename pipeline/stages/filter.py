@@ -25,7 +25,7 @@ class FilterSettings(Settings):
 
 
 def check_frames(positions: Array, dataset: Dataset, limits: FilterSettings) -> Arrays:
-    """`positions` is (frames, recorded joints, 3). A frame gets the first reason that applies."""
+    """Return the first drop reason that applies to each frame and each step of `positions` (frames, joints, 3)."""
     skeleton = dataset.recorded
     root = positions[:, skeleton.root_index].astype(np.float64)
     reach = _length(positions - root[:, None])

@@ -20,7 +20,7 @@ def keep_joints(positions: Array, dataset: Dataset) -> Array:
 
 
 def average_joints(positions: Array, dataset: Dataset) -> Arrays:
-    """Return `positions_12` and so on. An average is NaN only where one of its own joints is missing."""
+    """Return the poses at each coarser scale, as `positions_<joints>`. A group is NaN if one of its joints is."""
     joints = dict(zip(dataset.kept.joints, positions.swapaxes(0, 1).astype(np.float64, order="C"), strict=True))
     averages = {}
     for scale in dataset.kept.scales:

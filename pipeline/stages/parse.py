@@ -21,7 +21,7 @@ _TYPES = {"frame": "<i4", "body": "<u8", "positions": "<f4", "pixels": "<f4", "a
 
 
 def mark_missing(bodies: Arrays, zero_is_missing: bool) -> None:
-    """Set the missing joints to NaN. Unless `zero_is_missing`, the reader has marked the zeros that are missing."""
+    """Set the missing joints of `bodies` to NaN. A joint at (0, 0, 0) counts as missing only if `zero_is_missing`."""
     positions = bodies["positions"]
     missing = missing_joints(positions)
     if not zero_is_missing:

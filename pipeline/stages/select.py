@@ -1,6 +1,6 @@
 """Stage 2: choose the body to forecast, the one whose joints vary most and that is no ghost.
 
-A ghost is furniture that a tracker takes for a person. It shows by left and right bones of different lengths.
+A ghost is furniture that a tracker takes for a person. Its left and right bones differ in length.
 
 `row` gives, for each frame, the chosen body's row in the parse arrays, or -1 where it is absent.
 `candidate` and `score` list every body ID and its variance in mm², best first and ghosts last.
@@ -20,7 +20,7 @@ from posecast.pipeline.datasets import Dataset
 
 from .stage import Stage
 
-GHOST_MM, GHOST_RATIO = 50, 2.5  # a ghost's asymmetry is over this, and over so many times another body's
+GHOST_MM, GHOST_RATIO = 50, 2.5  # a ghost's asymmetry exceeds GHOST_MM, and GHOST_RATIO times another body's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class SelectSettings(Settings):
 
 
 def select_body(parsed: Arrays, skeleton: Skeleton | None = None) -> Arrays:
-    """Choose among the bodies of a clip. With their `skeleton`, ghosts are passed over."""
+    """Return the stage's arrays for a clip's `parse` arrays. If `skeleton` is given, ghost bodies are ranked last."""
     candidates = np.unique(parsed["body"])
     bodies = [parsed["positions"][parsed["body"] == body] for body in candidates]
     scores, is_ghost = np.array([_variance(body) for body in bodies]), np.zeros(len(bodies), bool)
@@ -74,7 +74,7 @@ def stage(dataset: Dataset, settings: Mapping[str, Any], machine: Machine) -> St
     allow_ghosts = SelectSettings.pick(settings).allow_ghosts
     return Stage(
         work=lambda clip: select_body(clip.earlier["parse"], None if allow_ghosts else dataset.recorded),
-        # This changes few clips, so it is redone in place, and the others keep their image features.
+        # --allow-ghosts changes few clips, so the stage is redone in place, and the others keep their image features.
         extent={"allow_ghosts": True} if allow_ghosts else {},
         version=1 if dataset.user_named else 2,  # version 1 chose ghosts, but never saw several bodies in a user's file
         reads=("parse",),

@@ -15,7 +15,7 @@ class Clip:
     name: str
     files: Mapping[str, RawFile]  # by role
     earlier: Mapping[str, Arrays]  # by stage
-    previous: Arrays  # what this stage made of the same first raw file before, to build on
+    previous: Arrays  # this stage's stored arrays for the clip, to reuse; empty if its first raw file has changed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,13 +24,13 @@ class Stage:
     reads: tuple[str, ...] = ()  # earlier stages
     only: tuple[str, ...] | None = None  # those of their arrays that it needs, if not all
     roles: tuple[str, ...] = ()  # raw files; a clip without the first is passed over
-    settings: Mapping[str, Any] = field(default_factory=dict)  # decide the result, and key the folder
-    extent: Mapping[str, Any] = field(default_factory=dict)  # when these change, work goes on from `previous`
+    settings: Mapping[str, Any] = field(default_factory=dict)  # decide the result, and name the folder
+    extent: Mapping[str, Any] = field(default_factory=dict)  # settings whose change reuses `Clip.previous`
     about: Mapping[str, Any] = field(default_factory=dict)  # describes the arrays, in each shard
     version: int = 1  # raise it when the result changes, and stored clips are redone where their files exist
     conversion: Mapping[str, Any] = field(default_factory=dict)  # a change in these counts as a new version
     needs_gpu: bool = False  # whether a cluster should give its jobs one
-    threaded: bool = False  # its work frees the GIL and shares one network, so threads beat processes
+    threaded: bool = False  # `work` releases the GIL and shares one network, so threads beat processes
 
     @property
     def full_version(self) -> str:

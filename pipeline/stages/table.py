@@ -15,7 +15,7 @@ from .stage import Stage
 class StageKind(NamedTuple):
     build: Callable[[Dataset, Mapping[str, Any], Machine], Stage]
     help: str
-    settings: tuple[type[Settings], ...] = ()  # their fields are its flags
+    settings: tuple[type[Settings], ...] = ()  # their fields are the flags of the stage's command
     example: str = ""  # flags for the example in its help
     uses_images: bool = False  # --no-images leaves it out, and it may need a GPU
 
@@ -24,12 +24,12 @@ STAGES = {
     "parse": StageKind(parse.stage, "Read every body in the skeleton files.", (), "--raw downloads"),
     "select": StageKind(select.stage, "Choose the person whose joints vary most.", (select.SelectSettings,)),
     "filter": StageKind(
-        filter.stage, "Mark the frames that are noise.", (filter.FilterSettings, WindowSettings), "--max-step-mm 300"
+        filter.stage, "Mark frames with tracking errors.", (filter.FilterSettings, WindowSettings), "--max-step-mm 300"
     ),
-    "joints": StageKind(joints.stage, "Keep the joints to forecast, with their averages."),
+    "joints": StageKind(joints.stage, "Keep the joints to forecast, and average them into coarser skeletons."),
     "crop": StageKind(
         crop.stage,
-        "Place a square about the person.",
+        "Place a square crop around the person in each frame.",
         (crop.CropSettings, WindowSettings),
         "--write-images crops",
         True,

@@ -1,4 +1,4 @@
-"""The demo's downloads: two archives as NTU ships them, in which a chair decides what a person does."""
+"""The demo's data: two archives in NTU's format, of people who sit down if they have a chair and else squat."""
 
 import io
 import os
@@ -26,7 +26,7 @@ GHOST_CLIP, GAP_CLIP, GAP = "S001C001P001R001A008", "S001C001P002R001A080", slic
 def write_downloads(folder: str | os.PathLike[str], telling: bool = True, videos: bool = True) -> Path:
     """Write 78 synthetic clips of people who sit down or squat into `folder`, as NTU's archives, and return it.
 
-    With `telling`, only those who will sit have a chair; without, it is there by chance. `videos=False` writes the
+    With `telling`, only those who will sit have a chair; otherwise chairs are random. `videos=False` writes the
     skeletons alone. The clips are seeded, so archives that are there already are left alone.
     """
     folder = Path(folder)

@@ -7,12 +7,12 @@ import numpy as np
 from posecast.core.arrays import Array
 from posecast.pipeline.datasets import kinect
 
-# Depth pixels and orientations, which posecast does not read, are as long as real ones.
+# Depth pixels and orientations, which posecast does not read, are constants with as many digits as real values.
 _JOINT = "%.7g %.7g %.7g 277.4191 191.8218 %.7g %.7g -0.2059419 0.05349901 0.9692109 -0.1239193 2"
 
 
 def skeleton_text(bodies: Mapping[int, Array]) -> bytes:
-    """From (frames, 25, 3) metres for each body ID. A NaN joint is missing, and a NaN frame is left out."""
+    """Return a `.skeleton` file for (frames, 25, 3) metres by body ID. NaN marks a missing joint or an absent body."""
     frames = len(next(iter(bodies.values())))
     numbers = {body: np.concatenate([p, kinect.project(p * 1000)], axis=-1) for body, p in bodies.items()}
     lines = [str(frames)]

@@ -40,7 +40,7 @@ class Stance:
     height: float  # relative to `_POSES`
 
     def to_camera(self, points: Array) -> Array:
-        """From (..., 3) forward, up and left."""
+        """Convert `points` (..., 3) from the person's forward, up and left axes to camera space."""
         cos, sin = np.cos(self.yaw), np.sin(self.yaw)
         axes = np.array([[cos, 0, -sin], [0, 1, 0], [sin, 0, cos]])
         return self.height * points @ axes + (self.x, FLOOR, self.z)
@@ -51,7 +51,7 @@ def random_stance(random: np.random.Generator, height: float) -> Stance:
 
 
 def lower_oneself(stance: Stance, sits: bool, random: np.random.Generator, frames: int = FRAMES) -> Array:
-    """(frames, 25, 3): a slow dip that tells nothing, then sitting down or squatting."""
+    """Return poses (frames, 25, 3) of a person who sits down or squats. Both move alike until `CHOICE_FRAME`."""
     joints = kinect.recorded().joints
     mirror = np.array([(1, 1, -1 if joint.startswith("right") else 1) for joint in joints])
     standing, seated, squatting = np.array([_POSES[j.replace("right", "left")] for j in joints]).swapaxes(0, 1) * mirror
@@ -63,6 +63,6 @@ def lower_oneself(stance: Stance, sits: bool, random: np.random.Generator, frame
 
 
 def ghost(random: np.random.Generator, frames: int) -> Array:
-    """What a Kinect makes of furniture: a small body that stays put and jitters."""
+    """Return the poses of a ghost, which is furniture that a Kinect tracks as a small, still, jittering body."""
     shape = lower_oneself(Stance(-1.9, 4.0, 0, 0.6), False, random, 1)
     return shape + random.normal(0, 0.02, (frames, *shape.shape[1:]))

@@ -16,7 +16,7 @@ _BACK = [(-0.62, 0.43, -0.25), (-0.62, 0.43, 0.25), (-0.66, 1.0, 0.25), (-0.66, 
 
 
 def draw_frames(poses: Array, stance: Stance, chair: bool, random: np.random.Generator) -> Iterator[Array]:
-    """RGB frames. Wall, floor and clothes have random colours, so only the chair tells what comes next."""
+    """Yield an RGB frame for each pose. Colours are random, so that only the chair can predict the action."""
 
     def colour(low: int, high: int) -> list[int]:
         return [int(value) for value in random.integers(low, high, 3)]

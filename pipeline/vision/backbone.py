@@ -27,7 +27,7 @@ class Backbone(nn.Module):
                 f"with network, run `posecast fetch ntu --backbone {name}`; or give --backbone-weights FILE."
             ) from error
         self.model, self.weights_sha256 = model, _sha256(model)
-        # Without a classifier timm passes over layers that a file lacks. They stay random, so two loads differ.
+        # With num_classes=0, timm silently leaves layers that the file lacks random. Two loads then differ.
         if weights and _sha256(_load(name, weights)) != self.weights_sha256:
             raise PosecastError(f"{weights} lacks weights of {name}: give --backbone the timm model it was saved from")
         config = import_timm().data.resolve_model_data_config(self.model)

@@ -1,4 +1,4 @@
-"""Where the crop's square goes. Coordinates are pixels of the dataset's frame size."""
+"""This module places the square crop around a person. Coordinates are pixels of the dataset's frame size."""
 
 import numpy as np
 
@@ -28,14 +28,14 @@ def squares(middles: Array, side: int) -> Array:
 
 
 def overlap(boxes: Array, other: Array) -> Array:
-    """Return the intersection over union of each of `boxes` with one other."""
+    """Return the intersection over union of each of `boxes` with the single box `other`."""
     shared = (np.minimum(boxes[:, 2:4], other[2:4]) - np.maximum(boxes[:, :2], other[:2])).clip(0).prod(axis=1)
     areas = (boxes[:, 2:4] - boxes[:, :2]).prod(axis=1) + (other[2:4] - other[:2]).prod()
     return shared / np.maximum(areas - shared, 1e-9)
 
 
 def pick_person(people: Array, skeleton: Array | None) -> Array | None:
-    """Pick the box (left, top, right, bottom, confidence) on the `skeleton` extent, or with none the most confident."""
+    """Pick the detection that best overlaps the bounding box `skeleton`, or the most confident if that is None."""
     if not len(people):
         return None
     if skeleton is None:
@@ -46,7 +46,11 @@ def pick_person(people: Array, skeleton: Array | None) -> Array | None:
 
 
 def follow_person(people: list[Array], skeletons: Array, match: bool) -> tuple[Array, Array]:
-    """Return a centre and its origin for each frame: its box's, else the last box's, else the skeleton's."""
+    """Return each frame's crop centre and its index in `ORIGINS`.
+
+    The centre is that of the frame's detection, else of the last detection, else of the bounding box in `skeletons`.
+    With `match`, a detection must overlap that box; without, the most confident detection is taken.
+    """
     middles, origins = centres(skeletons), np.full(len(skeletons), UNDETECTED, np.uint8)
     last = None
     for frame, boxes in enumerate(people):

@@ -16,7 +16,7 @@ from posecast.core.arrays import Array
 from posecast.core.errors import PosecastError
 from posecast.core.onnx import open_session
 
-MIN_CONTRAST = 10  # the standard deviation of an image's bytes
+MIN_CONTRAST = 10  # an image whose bytes have a lower standard deviation runs in float32
 
 
 class OnnxNetwork:
@@ -33,7 +33,7 @@ class OnnxNetwork:
 
 
 class MixedPrecisionNetwork:
-    """The same in OpenVINO, for the one network whose accuracy in mixed precision is tested.
+    """An ONNX network run by OpenVINO. Only the default backbone uses it, as its mixed-precision accuracy is tested.
 
     A processor that has bfloat16 uses it where its 8 bits of precision are enough: after the first residual block, and
     for images that are not nearly flat.
@@ -86,7 +86,7 @@ def _split_after_first_block(openvino: Any, model: Any) -> tuple[Any, Any]:
 
 
 def _import_openvino() -> Any:
-    """Importing it sends a usage report, unless its optional package for that cannot be imported."""
+    """Import OpenVINO with its telemetry package hidden, as the import would otherwise send a usage report."""
     hidden: Any = None
     sys.modules.setdefault("openvino_telemetry", hidden)
     import openvino  # type: ignore[import-untyped, unused-ignore]

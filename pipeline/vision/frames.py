@@ -10,8 +10,8 @@ from posecast.core.arrays import Array
 from posecast.core.errors import InputError
 from posecast.pipeline.datasets import Dataset
 
-SHORTER_SIDE = 1080  # of the frame that boxes refer to, where the dataset has no frame size
-ONLY_FRAME = np.zeros(1, int)  # the rows to ask a `Still` for
+SHORTER_SIDE = 1080  # if a dataset has no frame size, boxes refer to a frame with this many pixels on its shorter side
+ONLY_FRAME = np.zeros(1, int)  # the `rows` argument for a `Still`, which has one frame
 
 
 class Orientation(NamedTuple):
@@ -33,17 +33,17 @@ class Orientation(NamedTuple):
         return (size[1], size[0]) if self.transposed else size
 
     def undo(self, boxes: Array, size: tuple[int, int]) -> Array:
-        """Take (boxes, 4) in the turned picture, whose size is `size`, back to the original."""
+        """Map `boxes` (n, 4) from the reoriented picture, whose size is `size`, back to the original picture."""
         corners = boxes.reshape(-1, 2, 2)
         corners = np.sort(np.where([self.flip_x, self.flip_y], size - corners, corners), axis=1)
         return corners[..., :: -1 if self.transposed else 1].reshape(-1, 4)
 
 
 class Frames(Protocol):
-    """The pictures that 2D joints and boxes refer to. The networks see them after `to_upright`."""
+    """A video or a live frame, oriented like its 2D joints and boxes. `to_upright` turns it for the networks."""
 
     size: tuple[int, int]
-    scale: float  # from the pixels that boxes refer to, to those of `size`
+    scale: float  # the factor from box coordinates to pixels of a frame of `size`
     to_upright: Orientation
 
     def frames(self, rows: Array) -> Iterator[Any]: ...
@@ -76,7 +76,7 @@ class Still:
 
 
 def frame_scale(size: tuple[int, int], dataset: Dataset) -> float | None:
-    """Return the factor from the pixels that boxes refer to, to a frame of this size. None if its shape differs."""
+    """Return the factor from box coordinates to pixels of a frame of `size`, or None for a wrong aspect ratio."""
     if not dataset.frame_size:
         return min(size) / SHORTER_SIDE
     (width, height), (full_width, full_height) = size, dataset.frame_size
@@ -94,7 +94,7 @@ def scaled_square(box: Array, scale: float) -> tuple[int, int, int]:
 
 
 def square(image: Array, left: int, top: int, side: int) -> Array:
-    """Return that part of `image`, black where it lies outside."""
+    """Return a square crop of `image`, padded with black where it reaches outside the image."""
     inside = image[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
     if inside.shape[:2] == (side, side):
         return inside

@@ -16,7 +16,7 @@ from torch import Tensor
 from posecast.core.arrays import Array
 
 BATCH, WARM_UP_RUNS = 16, 3
-MAX_CROP_PX = 1200  # larger ones would pin too much memory, and are resized beforehand
+MAX_CROP_PX = 1200  # larger crops would pin too much memory, and are resized beforehand
 
 
 def fit(images: Tensor, height: int, width: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""From a video's boxes to a backbone's input, and on to image vectors."""
+"""This module cuts boxes out of a video's frames and encodes them as image vectors with the backbone."""
 
 import numpy as np
 from PIL import Image
@@ -15,7 +15,7 @@ def resize(image: Array, size: tuple[int, int]) -> Array:
 
 
 def encode_boxes(encoder: Network, video: Frames, rows: Array, boxes: Array) -> Array:
-    """Return the vector of each row's box, as (rows, features) in float16."""
+    """Crop each box from the video frame of its clip row, and return the image vectors, (rows, features) float16."""
 
     def prepare(item: tuple[object, Array]) -> Array:
         crop = video.cut(*item)

@@ -50,7 +50,7 @@ def load_detector(settings: Mapping[str, Any], machine: Machine, live: bool = Fa
 
 
 def once(load: Callable[[], "Network"]) -> Callable[[], "Network"]:
-    """Load when the first thread asks, so that a stage with nothing to do needs no weights."""
+    """Return a thread-safe getter that calls `load` on first use, so a stage with nothing to do needs no weights."""
     lock, loaded = threading.Lock(), cache(load)
 
     def get() -> Network:
@@ -64,8 +64,8 @@ class Network:
     """An image network on the device that `machine` names.
 
     `build` makes a torch module that takes (batch, height, width, 3) uint8 and has the attributes `size` (width,
-    height) and `weights_sha256`. `identity` holds all that decides its output. `live` gives each image all the cores,
-    for the least delay instead of the most images a second.
+    height) and `weights_sha256`. `identity` holds the settings that determine its output. `live` gives each image all
+    the cores, for low latency instead of high throughput.
     """
 
     def __init__(self, identity: Mapping[str, Any], build: Callable[[], Any], machine: Machine, live: bool) -> None:

@@ -15,7 +15,7 @@ PADDING = 114
 
 
 def find_people(detector: Network, video: Frames, rows: Array) -> Iterator[Array]:
-    """Yield (people, 5) for each row: left, top, right, bottom in the pixels that boxes refer to, and confidence."""
+    """Yield the detections (people, 5) of each clip row: left, top, right, bottom in dataset pixels, and confidence."""
     outer, turn = np.array(detector.size), video.to_upright
     shrink = (outer / turn.size(video.size)).min()
     width, height = np.rint(np.array(turn.size(video.size)) * shrink).astype(int).clip(1).tolist()
@@ -34,7 +34,7 @@ def find_people(detector: Network, video: Frames, rows: Array) -> Iterator[Array
 
 
 def suppress_overlaps(candidates: Array) -> Array:
-    """Reduce rows of centre x, centre y, width, height and confidence to one box for each person, best first."""
+    """Apply non-maximum suppression to rows of centre x, y, width, height, confidence. Return corners, best first."""
     sure = candidates[candidates[:, 4] >= MIN_CONFIDENCE]
     sure[:, :2] -= sure[:, 2:4] / 2
     kept = cv2.dnn.NMSBoxes(sure[:, :4].tolist(), sure[:, 4].tolist(), 0, SAME_PERSON_OVERLAP)

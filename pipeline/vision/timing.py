@@ -1,7 +1,7 @@
 """Which frame of a video shows each row of a clip.
 
 A user's recording has `time`, the seconds of each row on its file's own clock, and `clock`: the file's rate, its first
-and last sample's time, and what it tells time by. In the public datasets row t is frame t.
+and last sample's time, and the source of its times. In the public datasets row t is frame t.
 """
 
 import numpy as np
@@ -21,13 +21,13 @@ class MismatchError(ValueError):
 
 
 def timeline(arrays: Arrays) -> Arrays:
-    """Return those of a clip's parse or crop arrays that decide the match."""
+    """Return the arrays of a clip that match its rows to video frames: `length`, and `time` and `clock` if present."""
     length = arrays["length"] if "length" in arrays else np.array([len(arrays["action"])], "<i4")
     return {"length": length} | {name: arrays[name] for name in ("time", "clock") if name in arrays}
 
 
 def same_timeline(previous: Arrays, arrays: Arrays) -> bool:
-    """Whether frames that were matched for `previous` still hold for `arrays`."""
+    """Return whether a clip's `previous` and current `arrays` match its rows to the same video frames."""
     return all(np.array_equal(previous.get(name, now), now) for name, now in timeline(arrays).items())
 
 
@@ -40,7 +40,7 @@ def match_by_row(length: int, frames: int, spare: int) -> Array:
 
 
 def match_by_time(time: Array, clock: Array, shown_at: Array, is_whole: bool) -> Array:
-    """Return the latest frame at each row's time, for a video whose frames are shown at these seconds from 0.
+    """Return the latest video frame at each row's `time`. `shown_at` is each frame's time in seconds, from 0.
 
     `is_whole` says that no frame can be missing from the middle of the video.
     """

@@ -1,4 +1,4 @@
-"""Decoding a video in order, and refusing it unless each pose's frame is certain.
+"""Decoding a video in order, and refusing it unless its frames can be matched to the poses with certainty.
 
 Decoders conceal damage instead of raising, and seeking cannot be trusted. So every packet is checked and counted when
 the video is opened, and frames are then decoded from the start, counted and checked too.
@@ -39,7 +39,7 @@ _converters = threading.local()  # a tone mapper takes seconds to build, so each
 
 @contextmanager
 def open_video(file: RawFile, arrays: Arrays, dataset: Dataset) -> Iterator["Video"]:
-    """Open the video of the clip that has these parse or crop arrays."""
+    """Open a clip's video and match its frames to the clip's rows. `arrays` come from the parse or crop stage."""
     with file.open(MAX_MB) as content:
         yield Video(file, content, timeline(arrays), dataset)
 
@@ -55,10 +55,10 @@ class Video:
             if not (0 < width * height <= MAX_PIXELS and 1 / MAX_PIXEL_ASPECT <= aspect <= MAX_PIXEL_ASPECT):
                 raise file.damaged(f"its frames of {width}x{height}, at pixel aspect {aspect:g}, are past the limits")
             self.numbers = self._match(container, stream, timeline, dataset)
-            tag = Orientation() if container.format.name == "avi" else self._read_tag()  # AVI cannot hold one
+            tag = Orientation() if container.format.name == "avi" else self._read_tag()  # AVI has no rotation tag
         self._from_stored, self.to_upright = (Orientation(), tag) if dataset.unrotated_pixels else (tag, Orientation())
         self.note = ROTATION_NOTE.format(tag) if any(self._from_stored) and dataset.frame_size else ""
-        # Players stretch pixels that are not square, and OpenCV does not. The frame size tells which made the joints.
+        # Players stretch pixels that are not square, and OpenCV does not. The dataset's frame size picks the case.
         for stretch in (aspect, 1):
             self.size = self._from_stored.size((round(width * stretch), height))
             if scale := frame_scale(self.size, dataset):
@@ -70,7 +70,10 @@ class Video:
         return self.numbers[rows] != NO_FRAME
 
     def frames(self, rows: Array) -> Iterator[av.VideoFrame]:
-        """Yield the frame of each of `rows`, which ascend and are covered. Trust them only once this has ended."""
+        """Yield the video frame of each clip row in `rows`, which must ascend and must each have a frame (`covers`).
+
+        Some damage raises only after the last frame, so exhaust the iterator before keeping any result.
+        """
         uses = Counter(self.numbers[rows].tolist())
         last, fed, decoded = max(uses, default=-1), 0, 0
 
@@ -122,7 +125,7 @@ class Video:
             packets += 1
             if not packet.is_discard:  # a trimmed MP4 keeps frames that it does not show
                 stamps.append((packet.pts, packet.dts))
-        is_avi = container.format.name == "avi"  # which has no presentation times
+        is_avi = container.format.name == "avi"  # AVI has no presentation times
         ticks = np.sort([dts if is_avi or pts is None else pts for pts, dts in stamps] or [0]).astype(float)
         steps = np.diff(ticks)
         # Matroska states no frame count, so there only a hole in time shows that frames were lost.
@@ -139,7 +142,7 @@ class Video:
             raise self._file.damaged(str(error)) from None
 
     def _read_tag(self) -> Orientation:
-        """Read the display matrix, with which phones store their frames sideways."""
+        """Return the orientation in the video's display matrix, which phones set instead of rotating the frames."""
         with self._open() as (container, stream):
             first = next(container.decode(stream), None)
             matrix = first.side_data.get("DISPLAYMATRIX") if first else None

@@ -1,4 +1,4 @@
-"""Which weights a setting means, where they are kept, and fetching them by name."""
+"""This module identifies, locates and downloads the weights of the backbone and the detector."""
 
 import hashlib
 import os
@@ -25,7 +25,7 @@ def models_folder() -> Path:
 
 
 def pin_weights(values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Spell out which weights the settings mean, so that equal settings always give equal results."""
+    """Resolve the weights in the settings `values` to file hashes and tagged names. `stored` are earlier settings."""
     pinned = {"backbone_weights_sha256": "", "detector_sha256": ""}
     if values["backbone_weights"]:
         pinned |= _pin_file("backbone_weights", "a file", values, stored)
@@ -40,7 +40,7 @@ def pin_weights(values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[st
 
 
 def encoder_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what decides an image's vector. A weights file counts by its content, not by where it lies."""
+    """Return the settings that determine an image's vector. A weights file is identified by its hash, not its path."""
     return {key: settings[key] for key in DEFAULT_ENCODER}
 
 
@@ -53,12 +53,12 @@ def converted_path(identity: Mapping[str, Any]) -> Path:
 
 
 def has_encoder(settings: Mapping[str, Any]) -> bool:
-    """Whether the backbone loads on a CPU with no network."""
+    """Return whether the backbone can be loaded on a CPU without downloading anything."""
     return converted_path(encoder_identity(settings)).exists() or has_backbone_file(settings)
 
 
 def has_backbone_file(settings: Mapping[str, Any]) -> bool:
-    """Whether the backbone's own weights are here. A GPU needs them, and cannot use the converted network."""
+    """Return whether the backbone's weights file is on disk. A GPU needs that file, and cannot use the ONNX export."""
     file = settings["backbone_weights"] or downloaded_backbone(settings["backbone"])
     return bool(file and Path(file).exists())
 
@@ -84,7 +84,7 @@ def import_timm() -> Any:
 
 
 def detector_file(settings: Mapping[str, Any]) -> Path:
-    """Return the detector's checkpoint. One that is given by name is fetched if it is not here yet."""
+    """Return the path of the detector's checkpoint, downloading it first if it is given by name and is not on disk."""
     path, name = _detector_path(settings), settings["detector"]
     if not settings["detector_sha256"] and not path.exists():
         import pooch
@@ -94,11 +94,11 @@ def detector_file(settings: Mapping[str, Any]) -> Path:
             pooch.retrieve(url, None, path.name, path.parent)  # its publisher lists no hashes
             if not zipfile.is_zipfile(path):
                 path.unlink()
-                raise OSError("the answer is no checkpoint")
+                raise OSError("the server sent no checkpoint: the downloaded file is not a PyTorch zip archive")
         except OSError as error:
             raise PosecastError(
                 f"cannot fetch {url} ({error}). On a machine with network, run `posecast fetch pku --detector "
-                f"{name}`; or give --detector FILE; or do without it with --crop-source projection."
+                f"{name}`; or give --detector FILE; or crop without a detector with --crop-source projection."
             ) from None
     return path
 
@@ -126,7 +126,7 @@ def _detector_path(settings: Mapping[str, Any]) -> Path:
 
 
 def _pin_file(key: str, expected: str, values: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, str]:
-    """Return the absolute path and the hash of the file that setting `key` names. A stored one may have gone."""
+    """Return the absolute path and the hash of the file that setting `key` names. A deleted file keeps its old hash."""
     path = Path(values[key]).expanduser().resolve()
     if path.is_file():
         return {key: str(path), f"{key}_sha256": file_sha256(path)}

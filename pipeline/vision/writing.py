@@ -12,7 +12,7 @@ from posecast.core.arrays import Array
 
 
 def video_bytes(frames: Iterable[Array], codec: str = "mpeg4", container: str = "avi", fps: float = 30) -> bytes:
-    """Encode RGB frames, by default in NTU's codec with its keyframe every 12."""
+    """Encode RGB frames, with a keyframe every 12 frames. The default codec is that of NTU's videos."""
     frames, content = iter(frames), io.BytesIO()
     first = next(frames)
     with av.open(content, "w", format=container) as file:

@@ -43,7 +43,7 @@ class Detector(nn.Module):
                 list(names.values() if isinstance(names, dict) else names).index("person") if len(names) > 1 else 0
             )
             if self(torch.zeros(1, SIZE[1], SIZE[0], 3, dtype=torch.uint8)).shape[1] < 1000:
-                raise ValueError("its head is of another kind")
+                raise ValueError("its detection head gives too few candidate boxes for YOLOv5")
         except Exception as error:  # a file can be wrong in any way
             raise PosecastError(
                 f"{path} is not a YOLOv5 checkpoint with a person class that loads safely "
@@ -83,7 +83,7 @@ class Detector(nn.Module):
 
 
 def import_ultralytics() -> Any:
-    """Import it with analytics and auto-install off and a settings file of its own, and undo its patches."""
+    """Import ultralytics with analytics and auto-install off and a separate settings folder, and undo its patches."""
     environment, save, open_image, threads = dict(os.environ), torch.save, Image.open, cv2.getNumThreads()
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false")
     os.environ["YOLO_CONFIG_DIR"] = str(models_folder() / "ultralytics")
@@ -94,7 +94,7 @@ def import_ultralytics() -> Any:
     except ImportError as error:
         raise PosecastError(
             f"the detector needs the extra yolo ({error}): run `pip install ultralytics-opencv-headless` (AGPL), "
-            "or do without it with --crop-source projection"
+            "or crop without a detector with --crop-source projection"
         ) from None
     finally:
         for name in os.environ.keys() - environment.keys():

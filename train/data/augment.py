@@ -14,13 +14,13 @@ from .batches import Batch, Batches, upload
 log = logging.getLogger(__name__)
 
 TURN_DEGREES = 30  # about the vertical, either way
-RESIZE = 0.1  # of the whole body
-STRETCH = 0.2  # of each bone, alike on both sides
-TEMPO = 0.25  # the logarithm of the factor
+RESIZE = 0.1  # the largest relative change in the body's size
+STRETCH = 0.2  # the largest relative change in a bone's length, the same on the left and the right
+TEMPO = 0.25  # the logarithm of the largest speed-up or slow-down
 
 
 class Augmenter:
-    """Gathers batches with these `kinds` of augmentation. It draws from torch's generator on the host."""
+    """The augmenter gathers batches and applies the augmentations in `kinds`, using torch's CPU random generator."""
 
     def __init__(self, batches: Batches, kinds: set[str]) -> None:
         skeleton, up, index = batches.windows.skeleton, batches.windows.up, batches.windows.index
@@ -36,7 +36,7 @@ class Augmenter:
         self._bones = torch.eye(len(skeleton.joints))  # from joints to the bones that end in them
         self._bones[*torch.from_numpy(skeleton.bones.T)] = -1
         self._joints = self._bones.inverse()
-        # Windows that follow each other lie in one stretch of usable frames.
+        # Consecutive windows lie in one span of usable frames. Count the spare frames before and after each window.
         begins = np.flatnonzero(np.diff(index["row"], prepend=-2) != 1)
         lengths = np.diff(begins, append=len(index))
         self._before = torch.from_numpy(np.arange(len(index)) - begins.repeat(lengths))
@@ -61,12 +61,12 @@ class Augmenter:
         room = torch.minimum(self._before[numbers] / max(now, 1), self._after[numbers] / future)
         tempo = torch.minimum(self._uniform("tempo", TEMPO, len(numbers)).exp(), 1 + room)
         times = now + tempo[:, None] * torch.arange(-now, future + 1)
-        times = times.clamp(-self._before[numbers, None], now + future + self._after[numbers, None])  # of rounding
+        times = times.clamp(-self._before[numbers, None], now + future + self._after[numbers, None])  # rounding only
         backwards = (torch.rand(len(numbers), 1) < 0.5) & ("reverse" in self._kinds)
         return torch.where(backwards, times.flip(1), times)
 
     def _of_joints(self, mirrored: Tensor) -> Tensor:
-        """Return (windows, joints, joints): each new joint as a sum of the old ones."""
+        """Return (windows, joints, joints): the linear maps over joints that stretch bones and swap left and right."""
         change = self._uniform("stretch", STRETCH, len(mirrored), len(self._other_side))
         lengths = 1 + (change + change[:, self._other_side]) / 2 * (
             self._bones.sum(dim=1) == 0
@@ -75,7 +75,7 @@ class Augmenter:
         return torch.where(mirrored, stretched[:, self._other_side], stretched)
 
     def _of_axes(self, mirrored: Tensor) -> Tensor:
-        """Return (windows, 3, 3): the turn, the reflection and the change of size."""
+        """Return (windows, 3, 3): the matrices that rotate, reflect and scale each window."""
         up, x, z = self._up, (self._up + 1) % 3, (self._up + 2) % 3
         angle = self._uniform("turn", math.radians(TURN_DEGREES), len(mirrored))
         axes = torch.zeros(len(mirrored), 3, 3)

@@ -16,14 +16,14 @@ from posecast.train.run import Run
 from .controls import of_other_clips
 
 Batch = tuple[Tensor, Tensor | None]  # poses (batch, frames, joints, 3), and image vectors
-INFERENCE_BATCH = {"cpu": 64, "cuda": 1024}  # on a CPU, one whose activations stay in cache
-MAX_COORDINATES = 1 << 22  # in such a batch, so that long windows take no more memory
+INFERENCE_BATCH = {"cpu": 64, "cuda": 1024}  # on a CPU, small enough for the activations to stay in cache
+MAX_COORDINATES = 1 << 22  # in an inference batch, so that long windows take no more memory
 
 
 class Batches:
-    """Holds the frames, and then the image vectors, on `device` if they fit in `room` bytes, and else maps them.
+    """Poses, then image features, are held on `device` if they fit in `room` bytes, and otherwise memory-mapped.
 
-    The `numbers` of windows are on the host, and nothing here waits for the device.
+    `numbers` are window indices on the CPU. No method synchronises with the GPU.
     """
 
     def __init__(self, windows: Windows, device: torch.device, room: int) -> None:
@@ -37,7 +37,7 @@ class Batches:
         return len(self.windows)
 
     def with_images(self, run: Run | None) -> Self:
-        """Return these frames with the images that `run` trains on, if it has any."""
+        """Return batches that also hold the image features that `run` trains on, or `self` if it takes no images."""
         if not run or not run.image_size:
             return self
         both, index = copy(self), self.windows.index
@@ -50,7 +50,7 @@ class Batches:
         return self.centre(self.recorded(numbers)), self.images(numbers)
 
     def recorded(self, numbers: Tensor, times: Tensor | None = None) -> Tensor:
-        """Return uncentred poses. `times` (windows, frames) count from each first frame, and may be fractions."""
+        """Return uncentred poses. `times` (windows, frames) are fractional frames from each window's start."""
         if times is None:
             return self._poses.take(numbers)
         before, after = (self._poses.take(numbers, whole.long()) for whole in (times.floor(), times.ceil()))
@@ -63,7 +63,7 @@ class Batches:
         return self._images.take(numbers)[:, 0].float() if self._images else None
 
     def sample(self, most: int) -> Iterator[Tensor]:
-        """Yield the poses of at most that many windows, evenly spaced, in batches."""
+        """Yield the poses of at most `most` windows, evenly spaced, in batches."""
         spaced = torch.arange(0, len(self), math.ceil(len(self) / most))
         return (self.gather(numbers)[0] for numbers in spaced.split(self.inference_batch))
 
@@ -78,7 +78,7 @@ class _Table:
                 self.held[start : start + len(piece)] = torch.from_numpy(piece)
 
     def take(self, numbers: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """Return `count` rows from the first of each of `numbers`, or the rows at `offsets` from it."""
+        """Return, for each window in `numbers`, `count` rows from its start, or the rows at `offsets` from there."""
         first = self.first[numbers]
         if self.held is None:
             taken = self.rows.take(first.numpy(), self.count, None if offsets is None else offsets.numpy())

@@ -1,4 +1,4 @@
-"""What the graph convolutional networks share: the image gate's options, their fast paths, and one family's trunk."""
+"""What the graph convolutional networks share: the image gate's options, the fast paths, and the tanh trunk."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -72,7 +72,7 @@ class Trunk(nn.Module):
 
 
 class TanhGCN(GCN):
-    """Traj-GCN, TIM and IRB give whole windows, and are trained on the observed frames too."""
+    """Traj-GCN, TIM and IRB output both observed and future frames, and their loss covers both."""
 
     clip_norm = 1.0
 

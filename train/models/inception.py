@@ -12,9 +12,9 @@ from .layers.dct import to_nodes, to_poses
 from .layers.graph import Norm
 from .model import DataSpec
 
-# For each branch: the share of the observed frames that it reads, the most recent, and its kernel size.
+# For each branch: the most recent fraction of the observed frames that it reads, and its kernel size.
 BRANCHES = ((0.5, 2), (0.5, 3), (1, 3), (1, 5), (1, 7))
-# Filters in each branch, by the width that they make of 10 observed frames.
+# Filters in each branch, keyed by the embedding width that they give for 10 observed frames.
 FILTERS = {
     223: (12, 9, 9, 7, 6),
     300: (14, 14, 12, 10, 9),
@@ -80,4 +80,4 @@ class IRB(TIM):
     def __init__(self, data: DataSpec, options: Options) -> None:
         if options.width not in FILTERS:
             raise SettingsError(f"--width of irb must be one of {', '.join(map(str, FILTERS))}, not {options.width}")
-        super().__init__(data, options, options.width, options.residual and options.width != 223)  # that one is TIM
+        super().__init__(data, options, options.width, options.residual and options.width != 223)  # width 223 is TIM

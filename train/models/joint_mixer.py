@@ -29,9 +29,9 @@ from .layers.precision import has_bfloat16, keep_freed_memory
 from .model import DataSpec, Model, Values, distances
 from .rig import FUTURE, OBSERVED, OTHER_SIDE, Rig, make_rig
 
-RECENT, STRIDE = 11, 8  # of the frames before the last, it reads all recent ones and every eighth older one
-SHARED = 4  # each joint also gets this many linear mixtures of that many last steps of all slots
-MAX_SHARING = 64  # slots; those mixtures grow with the square
+RECENT, STRIDE = 11, 8  # the model reads the last frame, the RECENT before it, and every STRIDE-th older frame
+SHARED = 4  # each joint also gets SHARED linear mixtures of the last SHARED frame-to-frame steps of all slots
+MAX_SHARING = 64  # with more slots the mixtures are left out, since their weights grow quadratically
 POSE_MM = 100
 OFFSET_MM, STEP_MM = 8, 2  # up to about these sizes an input is linear, and beyond them logarithmic
 
@@ -74,7 +74,7 @@ class JointMixer(Model):
         blocks: int = 3
         bottleneck: int = 8  # the features that each joint gives to the mixing layer
         hidden: int = 256  # the width of that layer
-        coefficients: int = 10  # the most basis functions
+        coefficients: int = 10  # the maximum number of basis functions
         dropout: float = 0.3
         nearness: float = 1.0  # the loss weighs frame k by 1 / k to this power
         mirror: bool = True  # whether a forecast is averaged with that of the mirror image
@@ -134,9 +134,9 @@ class JointMixer(Model):
         return "bfloat16" if self.trains_in_bfloat16 else "float32"
 
     def initialise(self, batches: Iterable[Tensor]) -> None:
-        """Find the mean pose, the mirror's axis, and the whitening of the past steps, which are nearly alike."""
+        """Find the mean pose, the mirror's axis, and the whitening of the past steps, which are highly correlated."""
         identity = torch.eye(len(self.whitening), dtype=torch.float64, device=self.whitening.device)
-        products = torch.zeros_like(identity)  # summed in float32, smooth data would lose their rank
+        products = torch.zeros_like(identity)  # float32 would make smooth data's covariance singular
         # Only sums outlive a batch: small tensors kept between its large ones would fragment the heap.
         pose_sum, count, votes = torch.zeros_like(self.mean_pose, dtype=torch.float64), 0, np.zeros(3)
         for batch in batches:
@@ -151,7 +151,7 @@ class JointMixer(Model):
             if self.mirror:
                 votes[across_axis(past[:, :, -1].cpu().numpy(), self.skeleton, self.up) or 0] += len(past)
             steps = past.diff(dim=2).flip(2).mT.flatten(0, 2).double()  # the latest first
-            steps /= steps.norm(dim=1, keepdim=True) + 10  # or a few tracking faults would decide
+            steps /= steps.norm(dim=1, keepdim=True) + 10  # so that a few tracking faults do not dominate
             products += steps.T @ steps
         self.mean_pose.copy_(pose_sum / count)
         if self.mirror:
@@ -161,7 +161,7 @@ class JointMixer(Model):
             self.whitening.copy_(torch.linalg.cholesky(covariance).inverse().flip(0, 1))
 
     def forward(self, observed: Tensor, image: Tensor | None = None) -> Tensor:
-        """Once trained, it averages its forecast with the mirror image of that for the mirror image."""
+        """Return the future poses. In eval mode, the option `mirror` averages over a left-right flip of the input."""
         context = self.fusion(image) if self.fusion and image is not None else None
         if self.options.landmarks:
             return self.forecast_with_rig(observed, self.rig, context)
@@ -178,7 +178,10 @@ class JointMixer(Model):
         return (plain + self.mirror(mirrored)) / 2
 
     def forecast_with_rig(self, observed: Tensor, rig: Rig[Tensor], context: Tensor | None = None) -> Tensor:
-        """Return the future of any skeleton that `rig` describes. Its landmarks may differ from window to window."""
+        """Return the future poses for any skeleton. `rig` maps its joints to landmarks, and may differ by window.
+
+        `context` is the image embedding that is added to every joint's vector.
+        """
         past, outward = self._in_body_frame(observed, rig)
         landmarks, anchors = (matrix.expand(observed.shape[0], -1, -1) for matrix in (rig.landmarks, rig.anchors))
         if self.training or not self.options.mirror:
@@ -196,12 +199,12 @@ class JointMixer(Model):
         return observed[:, -1:] + _combine(rig.ahead @ self.basis, coefficients)
 
     def loss(self, poses: Tensor, image: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Near horizons weigh more, or their small errors would be lost beside the far ones."""
+        """Return the loss and the forecast. Near horizons weigh more, since the large far errors would dominate."""
         forecast = self(poses[:, : self.observed], image)
         return (distances(forecast, poses[:, self.observed :]) * self.horizon_weights[:, None]).mean(), forecast
 
     def _in_body_frame(self, observed: Tensor, rig: Rig[Tensor]) -> tuple[Tensor, Tensor]:
-        """Return the history (batch, joints, frames, 3) at the weights' rate, and the matrices that lead back out."""
+        """Return the history (batch, joints, frames, 3) in the body frame at 30 fps, and the inverse transforms."""
         past = (rig.past @ observed.flatten(2)).unflatten(2, (-1, 3)).transpose(1, 2)
         present = rig.landmarks.sum(dim=2)
         origin, inward, outward = self.body_frame(rig.landmarks @ past[:, :, -1] @ rig.upright, present)
@@ -250,7 +253,7 @@ class JointMixer(Model):
 
 
 def _basis(future: int, most: int) -> Tensor:
-    """Return (future, functions): displacements from the last pose. Each moves around one time, densest at first."""
+    """Return up to `most` basis functions (future, functions): displacements whose speeds peak at log-spaced times."""
     times = np.unique(np.geomspace(1, future, most).round())
     speeds = [np.interp(np.arange(1, future + 1), times, peak) for peak in np.eye(len(times))]
     return 0.15 * torch.tensor(np.stack(speeds, axis=1), dtype=torch.float32).cumsum(dim=0)
@@ -262,6 +265,6 @@ def _combine(basis: Tensor, coefficients: Tensor) -> Tensor:
 
 
 def _compress(x: Tensor) -> Tensor:
-    """Return 0.7 asinh(x), which torch computes one number at a time on a CPU."""
+    """Return 0.7 asinh(x). The formula is written out because torch's asinh is not vectorised on a CPU."""
     size = x.abs()
     return 0.7 * x.sign() * (size + (size * size + 1).sqrt()).log()

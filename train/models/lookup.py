@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def model_class(model: Any) -> "type[Model]":
-    """Return a built-in model, or the wrapper of a user's own. That runs its code, so never pass a stored name."""
+    """Return a built-in model, or wrap a user's. Wrapping runs the user's code, so never pass a name from a file."""
     if model in BASELINE_NAMES:
         raise SettingsError(f"{model} has nothing to train: score it with `posecast evaluate --model {model}`")
     if isinstance(model, str) and ":" not in model:

@@ -29,7 +29,7 @@ class DataSpec:
     future: int
     fps: float = 30.0
     up: str | None = None
-    image_size: int = 0  # 0 if it gets no image
+    image_size: int = 0  # the length of an image's feature vector; 0 for a model without images
 
 
 def distances(forecast: Tensor, truth: Tensor) -> Tensor:
@@ -42,13 +42,13 @@ class Model(nn.Module):
 
     name: ClassVar[str]
     Options: ClassVar[Any]  # a frozen dataclass
-    training_options: ClassVar[tuple[str, ...]] = ("dropout",)  # those that its weights do not depend on
-    batch_size: ClassVar[int | None] = None  # its default, if that is the same on every device
-    clip_norm: ClassVar[float | None] = None  # of the gradient
-    loss_unit_mm: ClassVar[float] = 1  # the unit in which its loss is differentiated
+    training_options: ClassVar[tuple[str, ...]] = ("dropout",)  # the options that fine-tuning may change
+    batch_size: ClassVar[int | None] = None  # the default batch size; None lets the device decide
+    clip_norm: ClassVar[float | None] = None  # the norm at which the gradient is clipped
+    loss_unit_mm: ClassVar[float] = 1  # the loss is divided by this before the backward pass
     rolls_out: ClassVar[bool] = False  # whether the same weights forecast any number of frames
     fuses_images: ClassVar[bool] = False  # whether it can forecast both with an image and without
-    probe_device: ClassVar[str] = "meta"  # where its size is measured; on this one nothing is allocated
+    probe_device: ClassVar[str] = "meta"  # where the model is built to measure its size; "meta" allocates nothing
     code_hash: ClassVar[str | None] = None  # only a user's own model has one
 
     def __init__(self, data: DataSpec, options: Any) -> None:
@@ -62,7 +62,7 @@ class Model(nn.Module):
 
     @classmethod
     def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
-        """Return its defaults for settings and options on a dataset. `given` has the window and what was asked."""
+        """Return the model's default settings and options for a dataset. `given` has the window and user settings."""
         return {}
 
     @classmethod
@@ -75,7 +75,7 @@ class Model(nn.Module):
 
     @classmethod
     def complete_options(cls, given: Values) -> dict[str, Any]:
-        """Return all its options, having checked the names, types and ranges of those that are `given`."""
+        """Return all the model's options, having checked the names, types and ranges of those that are `given`."""
         cls.require_known(given)
         ModelFlags.pick(given)
         try:
@@ -92,18 +92,18 @@ class Model(nn.Module):
 
     @classmethod
     def has_images(cls, settings: TrainSettings, options: Values) -> bool:
-        """Return whether it has layers for an image."""
+        """Return whether the model, built with these settings and options, has layers for image features."""
         return settings.fuse_images
 
     def initialise(self, batches: Iterable[Tensor]) -> None:
-        """Take statistics from the training windows before the first step. Fine-tuning keeps those that it loaded."""
+        """Take statistics from the training windows before the first step. Fine-tuning does not call this method."""
 
     def accelerate(self, device: torch.device, windows: int, precision: str) -> str:
-        """Choose the fastest way to compute on `device` for passes over that many windows, and name it."""
+        """Choose the precision and kernels for a pass over `windows` windows on `device`, and return their name."""
         return "float32"
 
     def optimiser(self, settings: TrainSettings, capturable: bool) -> torch.optim.Optimizer:
-        """Return its optimiser, whose state must be tensors. The trainer sets each group's "lr" before every step."""
+        """Return the model's optimiser, whose state must be tensors. The trainer sets each group's "lr" every step."""
         groups = self.parameter_groups()
         return torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True, capturable=capturable)
 
@@ -112,7 +112,7 @@ class Model(nn.Module):
         return [{"params": list(self.parameters())}]
 
     def adamw_groups(self, decayed: list[Any]) -> list[dict[str, Any]]:
-        """Return groups in which --weight-decay is AdamW's, on these weights alone."""
+        """Return parameter groups that apply --weight-decay as in AdamW, and only to the weights in `decayed`."""
         others = [weights for weights in self.parameters() if all(weights is not each for each in decayed)]
         return [{"params": decayed, "decoupled_weight_decay": True}, {"params": others, "weight_decay": 0}]
 

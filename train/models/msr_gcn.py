@@ -130,6 +130,6 @@ class MSRGCN(GCN):
 
         heads = [self.heads[s](decoded[s]) for s in range(len(z))]
         heads[0] = self.gate("p3", heads[0], image)
-        # Half the range is some 7 m: one Adam step on an exit then moves the forecast by more than it can gain.
+        # `range_output` scales by half the range, some 7 m, so one Adam step on an output layer tends to overshoot.
         unit = half_range if self.range_output else 1
         return [self.cosines.decode(z[s] + unit * self.exits[s](head)) for s, head in enumerate(heads)]

@@ -21,10 +21,10 @@ REQUIRED = inspect.Parameter.empty
 
 
 class OwnModel(Model):
-    """Calls the user's module, and trains it with the default model's window and recipe."""
+    """This wrapper calls the user's module, and trains it with the default model's window and recipe."""
 
     module_class: ClassVar[type[nn.Module]]
-    source: ClassVar[Any]  # as it was given
+    source: ClassVar[Any]  # the class, FILE.py:CLASS or MODULE:CLASS that the user gave
     batch_size = JointMixer.batch_size
     probe_device = "cpu"  # not all code runs on the meta device
     training_options = ()
@@ -63,7 +63,7 @@ class OwnModel(Model):
 
     @classmethod
     def complete_options(cls, given: Values) -> dict[str, Any]:
-        """A default that JSON cannot hold as it is, such as a class or a tuple, is left to the module."""
+        """Return `given` and the module's defaults that are numbers or text. Other defaults are left to the module."""
         cls.require_known(given)
         options = {key: value for key, value in cls.default_options().items() if isinstance(value, int | float | str)}
         for key, default in cls.default_options().items():
@@ -85,7 +85,7 @@ class OwnModel(Model):
         return image is not None and (image.default is REQUIRED or settings.with_features or bool(settings.control))
 
     def accelerate(self, device: torch.device, windows: int, precision: str) -> str:
-        """bfloat16 resolves only 4 mm at 1 m, so an unknown network gets it only when it is asked for."""
+        """bfloat16 resolves only 4 mm at 1 m, so a user's model uses it only with --precision bfloat16."""
         if precision != "bfloat16":
             return "float32"
         self.net.forward = torch.autocast(device.type, torch.bfloat16)(self.net.forward)
@@ -120,7 +120,7 @@ def wrap_own_model(source: Any) -> type[OwnModel]:
     with imported(source) if isinstance(source, str) else nullcontext(source) as kind:
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             found = "an instance" if isinstance(kind, nn.Module) else repr(kind)
-            raise SettingsError(f"the model must be a subclass of torch.nn.Module, which posecast builds; not {found}")
+            raise SettingsError(f"the model must be a subclass of torch.nn.Module, not {found}: pass the class itself")
         members = {"source": source, "module_class": kind, "code_hash": code_hash(kind)}
     name = source if isinstance(source, str) else f"{kind.__module__}:{kind.__qualname__}"
     return type("OwnModel", (OwnModel,), members | {"name": name})

@@ -1,4 +1,4 @@
-"""How any human skeleton, up axis and frame rate map onto those of weights that are indexed by landmark.
+"""How any human skeleton, up axis and frame rate map onto the 17 landmarks, y up and 30 fps of pretrained weights.
 
 The maps are matrices, so one ONNX graph serves every tracker and takes them as inputs. Nothing here imports torch.
 """
@@ -17,7 +17,7 @@ from posecast.motion.names import find_pairs
 from posecast.motion.skeleton import Skeleton
 from posecast.motion.timing import same_rate
 
-FPS, OBSERVED, FUTURE = 30, 12, 30  # the window that such weights work on
+FPS, OBSERVED, FUTURE = 30, 12, 30  # the frame rate and window of landmark-indexed weights
 HISTORY_S = (OBSERVED - 1) / FPS
 OTHER_SIDE = Skeleton(
     joints=LANDMARKS, parents=[-1] * len(LANDMARKS), root=None, pairs=find_pairs(LANDMARKS)
@@ -31,13 +31,13 @@ SEGMENTS_MM = {
     for upper, lower, length in [*_LIMBS, ("shoulder", "hip", 480)]
 } | {("pelvis", "head"): 650, ("left_shoulder", "right_shoulder"): 350}
 TORSO = ("shoulder", "hip")
-HEADING_PARTS = (*TORSO, "wrist", "ankle")  # its heading is told from the left and right one of any of these
+HEADING_PARTS = (*TORSO, "wrist", "ankle")  # the left and right joint of any of these parts give the heading
 
 Matrix = TypeVar("Matrix")
 
 
 class Rig(NamedTuple, Generic[Matrix]):
-    """These matrices take a caller's poses to the weights' and back, as arrays or as tensors."""
+    """These matrices map a caller's joints, axes and frame rate to the model's, and back, as arrays or tensors."""
 
     landmarks: Matrix  # (1, landmarks, joints): picks each landmark's joint; the row of an absent one is zero
     anchors: Matrix  # (1, joints, landmarks): picks the landmark that each joint is, or moves with
@@ -62,7 +62,7 @@ def make_rig(skeleton: Skeleton, fps: float, up: str | None, observed: int, futu
         landmarks[LANDMARKS.index(landmark), skeleton.index(joint)] = 1
     nearest = _nearest_in_tree(with_carriers(skeleton), [skeleton.index(joint) for joint in found.values()])
     rate = FPS if same_rate(fps, FPS) else fps
-    history = np.maximum(observed - 1 + np.arange(1 - OBSERVED, 1) * rate / FPS, 0)  # a short one holds its first pose
+    history = np.maximum(observed - 1 + np.arange(1 - OBSERVED, 1) * rate / FPS, 0)  # pad with the first pose
     horizons = np.arange(1, future + 1) * FPS / rate
     if horizons[-1] > FUTURE:  # the later two thirds of the forecast stretch to fit, which fine-tuning makes up for
         horizons = np.interp(horizons, [0, FUTURE / 3, horizons[-1]], [0, FUTURE / 3, FUTURE])
@@ -85,14 +85,14 @@ def has_enough_landmarks(skeleton: Skeleton) -> bool:
 
 
 def window_at(fps: float) -> tuple[int, int]:
-    """Return the observed and future frames at `fps` that span the weights' history and their one second."""
+    """Return the observed and future frames at `fps` that span the model's history and its one-second forecast."""
     return (
         (OBSERVED, FUTURE) if same_rate(fps, FPS) else (math.ceil(HISTORY_S * fps) + 1, max(math.floor(fps + 0.05), 1))
     )
 
 
 def _nearest_in_tree(skeleton: Skeleton, targets: list[int]) -> list[int]:
-    """Return each joint's nearest target along the bones. An ancestor wins a tie, and without bones the first."""
+    """Return each joint's nearest target along the bones. Ancestors win ties. Unconnected joints get targets[0]."""
     nearest, bones = {joint: joint for joint in targets}, skeleton.bones.tolist()
     while True:
         reached = {parent: nearest[child] for child, parent in bones if child in nearest}

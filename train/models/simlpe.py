@@ -12,11 +12,11 @@ from .layers.dct import dct_matrix
 from .model import DataSpec, Model, Values, distances
 
 STEP = 10  # frames that one pass forecasts
-MM_PER_METRE = 1000  # it was designed in metres, and its weight decay and norms depend on that
+MM_PER_METRE = 1000  # siMLPe was designed in metres, and its weight decay and norms depend on that
 
 
 class MixFrames(nn.Module):
-    """Takes and returns (batch, coefficients, nodes)."""
+    """This residual block mixes the DCT coefficients of (batch, coefficients, nodes), and keeps that shape."""
 
     def __init__(self, frames: int, nodes: int) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ GRAPH = "rigged.onnx"  # it takes `observed` and the matrices of a `Rig`
 
 
 class RiggedRadius(Radius):
-    """This radius reads the history at the weights' own rate, on which its regressors depend."""
+    """This radius first resamples the history to 30 fps, the rate at which its regression was fitted."""
 
     past: Array
 
@@ -36,7 +36,7 @@ class PretrainedRun(Run):
         return make_rig(self.skeleton, self.fps, self.up, self.observed, self.future)
 
     def radius(self, with_image: bool = True) -> Radius:
-        """A follower has the radius of its landmark, and a horizon that of the nearest ones at the weights' rate."""
+        """Return the radius for this skeleton and rate. Joints take their landmark's, and horizons are interpolated."""
         stored = super().radius()
         assert stored
         ahead = (
@@ -48,7 +48,7 @@ class PretrainedRun(Run):
 
 
 def pretrained_run(skeleton: Skeleton, fps: float, up: str | None) -> PretrainedRun:
-    """Return the shipped run as it forecasts one second of such poses, or refuse them by naming what they lack."""
+    """Return the shipped run, set up to forecast one second for this skeleton, rate and up axis, or raise an error."""
     stored, (observed, future) = Run.open(PRETRAINED), window_at(fps)
     make_rig(skeleton, fps, up, observed, future)
     settings = replace(stored.settings, observed=observed, future=future)
@@ -57,7 +57,7 @@ def pretrained_run(skeleton: Skeleton, fps: float, up: str | None) -> Pretrained
 
 
 class PretrainedNetwork:
-    """Forecasts with the shipped weights on onnxruntime. Poses are (batch, frames, joints, 3) in mm."""
+    """This network runs the shipped weights on onnxruntime. Poses are (batch, frames, joints, 3) in mm."""
 
     def __init__(self, run: PretrainedRun, threads: int) -> None:
         self.observed, self.future, self.radius = run.observed, run.future, run.radius()
@@ -68,7 +68,7 @@ class PretrainedNetwork:
 
 
 def load_pretrained(skeleton: Skeleton, fps: float, up: str | None, threads: int = 1) -> PretrainedNetwork:
-    """Return the shipped network for such poses. All skeletons share one session, so only the first call is slow."""
+    """Return the shipped network for this skeleton, rate and up axis. Only the first call loads the ONNX graph."""
     return PretrainedNetwork(pretrained_run(skeleton, fps, up), threads)
 
 

@@ -10,7 +10,7 @@ from posecast.motion.landmarks import LANDMARKS, SIDES
 from .cmu import JOINTS, cmu_skeleton
 from .sampling import chance, uniform
 
-# A joint lies on the line from one CMU point (0) to another (1), between these two shares of the way.
+# A joint lies on the line from one CMU point (0) to another (1), at a random position between the two numbers.
 Place = tuple[str, str, float, float]
 LANDMARK_PLACES: dict[str, Place] = {
     "pelvis": ("pelvis", "hips", -0.3, 1.1),
@@ -53,19 +53,19 @@ ABSENT_PERCENT = {
     "neck elbow hip knee toe": 1,
 }
 FOLLOWERS = 5  # in each window
-STRETCH = 0.2  # of each bone, alike on both sides
-UNANCHORED_SHARE = 0.06  # of the followers, which move with the pelvis as the markers of a set with no tree do
+STRETCH = 0.2  # the largest relative change in a bone's length, the same on the left and the right
+UNANCHORED_SHARE = 0.06  # the fraction of followers anchored to the pelvis, like markers in a set without bones
 
 
 class Bodies(NamedTuple):
     poses: Tensor  # (windows, joints, samples, 3): the landmarks, then the followers
     present: Tensor  # (windows, landmarks), boolean
-    nearest: Tensor  # (windows, FOLLOWERS): the landmark that each lies by
-    anchors: Tensor  # (windows, FOLLOWERS): the landmark that the network is told it moves with
+    nearest: Tensor  # (windows, FOLLOWERS): the landmark nearest to each follower
+    anchors: Tensor  # (windows, FOLLOWERS): the landmark given to the network as each follower's anchor
 
 
 class RandomSkeletons:
-    """Turns CMU's joints into those of other skeletons. Each new joint is a weighted sum of the old ones."""
+    """This transform turns CMU's skeleton into random skeletons. Each new joint is a weighted sum of CMU's joints."""
 
     def __init__(self) -> None:
         skeleton = cmu_skeleton()

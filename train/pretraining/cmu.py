@@ -44,14 +44,14 @@ def cmu_skeleton() -> Skeleton:
 
 
 class Motions:
-    """Holds the takes in `folder` as cubic splines: those of the training subjects, or of the held-out ones."""
+    """This class holds the takes in `folder` as cubic splines, for either the training or the held-out subjects."""
 
     def __init__(self, folder: Path, held_out: bool) -> None:
         splines, columns, row = [], [], 0
         for poses, fps in _stretches(folder, held_out):
             starts = np.arange(max(int(len(poses) - fps * FRAMES / FPS), 1))
             travel_mm = np.linalg.norm(poses[np.minimum(starts + fps, len(poses) - 1), 0] - poses[starts, 0], axis=1)
-            # Short takes hold the runs and jumps, and count for more. Before a camera, people mostly stay in place.
+            # Short takes hold the runs and jumps, and are drawn more. On camera, people mostly stay in place.
             captured = (len(starts) / fps) ** -0.3 * np.minimum(1 + travel_mm / 1000, 3) / fps
             tracked = (0.15 + np.exp(-travel_mm / 300)) / fps
             columns.append(
@@ -71,7 +71,7 @@ class Motions:
     def draw(self, tracked: Tensor) -> tuple[Tensor, Tensor]:
         """Return spline coefficients (windows, joints, SPAN, 3) and each pose's weights (windows, FRAMES, SPAN).
 
-        `tracked` says which windows are to pass for a camera's, and not for motion capture.
+        `tracked` says which windows imitate a camera-based tracker; the others imitate motion capture.
         """
         count = len(tracked)
         drawn = torch.searchsorted(self._cumulative, torch.rand(2, count, dtype=torch.float64))
@@ -87,7 +87,7 @@ class Motions:
 
 
 def _stretches(folder: Path, held_out: bool) -> Iterator[tuple[Array, int]]:
-    """Yield each stretch of sound poses with its rate. Some subjects repeat earlier ones, and are passed over."""
+    """Yield each span of poses without marker faults, with its frame rate. Duplicate takes are skipped."""
     takes = {tuple(map(int, path.stem.split("_"))): path for path in folder.rglob("[0-9]*_[0-9]*.npy")}
     seen = set()
     for (subject, _), path in sorted(takes.items()):

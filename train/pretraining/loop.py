@@ -1,4 +1,4 @@
-"""The training loop of the shipped weights, whose every window has a skeleton and a tracker of its own."""
+"""The training loop of the shipped weights, in which each window gets a random skeleton and tracker noise."""
 
 import logging
 from collections.abc import Iterator
@@ -32,24 +32,24 @@ SETTINGS = TrainSettings(
     weight_decay=0.1,
     schedule="cycle",
     average=0.05,
-    augment="+".join(AUGMENTATIONS),  # the files of this folder do all of these in their own ways, and more
+    augment="+".join(AUGMENTATIONS),  # only recorded: cmu.py, bodies.py and trackers.py do the augmenting
 )
 OPTIONS = JointMixer.Options(width=96, blocks=4, bottleneck=16, hidden=384, dropout=0.1, nearness=0.7, landmarks=True)
 JOINTS = [*LANDMARKS, *(f"follower_{number}" for number in range(FOLLOWERS))]
 SKELETON = Skeleton(joints=JOINTS, parents=[-1] * len(JOINTS), root="pelvis")
-TRACKED_SHARE = 0.7  # of the windows pass for a camera's, and the rest for motion capture
+TRACKED_SHARE = 0.7  # the fraction of windows that imitate a camera-based tracker; the rest imitate motion capture
 INITIAL_BATCHES = 50  # from which the mean pose and the whitening are found
 CLIP_NORM, LOG_EVERY = 300, 500
 
 
 class Examples(NamedTuple):
     poses: Tensor  # (windows, frames, joints, 3)
-    landmarks: Tensor  # these two as in a `Rig`, for each window
+    landmarks: Tensor  # `landmarks` and `anchors` are as in a `Rig`, with one matrix for each window
     anchors: Tensor
 
     @property
     def scored(self) -> Tensor:
-        """It is 1 for the joints (windows, joints) that the window's skeleton has, and else 0."""
+        """Return the loss mask (windows, joints): 1 where the window's skeleton has the joint's landmark, else 0."""
         return (self.anchors @ self.landmarks.sum(dim=2, keepdim=True))[..., 0]
 
 
@@ -78,7 +78,7 @@ def forecast(model: JointMixer, batch: Examples) -> Tensor:
 
 
 def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer, Progress]]:
-    """Train on the takes in `folder`, and yield the averaged model with its progress at times and at the end."""
+    """Train on the takes in `folder`, and yield the EMA model and the progress every LOG_EVERY steps and at the end."""
     assert settings.steps and settings.batch_size
     torch.manual_seed(settings.seed)
     motions, model, progress = Motions(folder, held_out=False), new_model(), Progress()

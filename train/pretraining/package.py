@@ -33,7 +33,7 @@ RADIUS_WIDENING = 1.25
 
 
 class Rigged(nn.Module):
-    """Takes a rig's matrices as inputs, so that one graph serves every skeleton and rate."""
+    """This wrapper takes a rig's matrices as inputs, so that one graph serves every skeleton and rate."""
 
     def __init__(self, model: JointMixer) -> None:
         super().__init__()
@@ -76,7 +76,7 @@ def write_run(model: JointMixer, settings: TrainSettings, progress: Progress, ta
 
 
 def _fit_radius(model: JointMixer, motions: Motions) -> Radius:
-    """Fit it on the windows that have every landmark, and keep the landmarks' levels."""
+    """Fit the radius on the windows that have every landmark, and drop the followers' levels."""
     torch.manual_seed(0)
     batches = []
     for batch in islice(examples(motions, RADIUS_BATCH), RADIUS_BATCHES):
@@ -88,7 +88,7 @@ def _fit_radius(model: JointMixer, motions: Motions) -> Radius:
 
 
 def _export(model: JointMixer) -> bytes:
-    skeleton, observed, future = cmu_skeleton(), OBSERVED + 1, FUTURE + 1  # sizes that equal no fixed one
+    skeleton, observed, future = cmu_skeleton(), OBSERVED + 1, FUTURE + 1  # unlike the model's fixed sizes
     rig = make_rig(skeleton, FPS + 1, "y", observed, future)
     inputs = {"observed": torch.zeros(2, observed, len(skeleton.joints), 3)}
     inputs |= {name: torch.from_numpy(matrix) for name, matrix in rig._asdict().items()}
@@ -98,7 +98,7 @@ def _export(model: JointMixer) -> bytes:
 
 
 def _halved(graph: bytes) -> bytes:
-    """Store as float16 the matrices that lose nothing by it. onnxruntime casts them back once, when it loads them."""
+    """Store as float16 the matrices that float16 holds exactly. onnxruntime casts them back once, at loading."""
     model, casts = onnx.load_from_string(graph), []
     for tensor in model.graph.initializer:
         array, name = onnx.numpy_helper.to_array(tensor), tensor.name

@@ -1,4 +1,4 @@
-"""Random numbers from torch's generator, in the shapes given last."""
+"""Random numbers from torch's generator. Each function's last arguments are the shape of its result."""
 
 import math
 
@@ -15,5 +15,5 @@ def log_uniform(low: float, high: float, *shape: int) -> Tensor:
 
 
 def chance(share: float, *shape: int) -> Tensor:
-    """Return booleans, of which about that share are true."""
+    """Return booleans, each true with probability `share`."""
     return torch.rand(shape) < share

@@ -16,15 +16,15 @@ from .cmu import FRAMES
 from .sampling import chance, log_uniform, uniform
 
 NOISE_KINDS, TRACKS_OF_A_KIND = 32, 3000
-NOISE_MM = (0.7, 11)  # the range of a tracked window's level, which is about twice a joint's median step
-NOISINESS = {"elbow": 1.5, "wrist": 2.5, "knee": 1.1, "ankle": 1.4, "toe": 2.2}  # of the other landmarks, 0.7
+NOISE_MM = (0.7, 11)  # the range of a tracked window's noise level, which is about twice a joint's median step
+NOISINESS = {"elbow": 1.5, "wrist": 2.5, "knee": 1.1, "ankle": 1.4, "toe": 2.2}  # other landmarks have 0.7
 DRAGGED_BY = {"wrist": "elbow", "toe": "ankle"}  # these share some of their parent's noise
-TILT_DEGREES = 10  # the standard deviation about each level axis
-SLOW_SHARE, SHORT_SHARE, FROZEN_SHARE = 0.15, 0.05, 0.01  # of windows, of windows, and of joints
+TILT_DEGREES = 10  # the standard deviation about each horizontal axis
+SLOW_SHARE, SHORT_SHARE, FROZEN_SHARE = 0.15, 0.05, 0.01  # low-rate windows, short histories, frozen joints
 
 
 class RandomTrackers:
-    """Adds faults to poses (windows, FRAMES, joints, 3). Noise goes on into the future, as it does in a recording."""
+    """This transform adds tracker faults to poses (windows, FRAMES, joints, 3). Future frames get noise too."""
 
     def __init__(self, seed: int) -> None:
         random = np.random.default_rng(seed)
@@ -52,7 +52,7 @@ class RandomTrackers:
         step_mm = (poses[:, OBSERVED - 1] - poses[:, OBSERVED - 7]).norm(dim=-1) / 6
         noisiness = torch.cat([self._noisiness.expand(count, -1), self._noisiness[nearest]], dim=1)
         sizes = noisiness * (0.8 * torch.randn(count, joints)).exp() * log_uniform(*NOISE_MM, count, 1)
-        # Captured windows get the detail that 12 samples a second lose, or the splines would give their future away.
+        # Motion-capture windows get slight noise for the detail lost at 12 fps: pure splines are too easy to forecast.
         detail = log_uniform(0.05, 1, count, 1) * (0.3 + step_mm / 50)
         sizes = torch.where(tracked[:, None], sizes * (1 + step_mm / 20).sqrt(), detail)
         whole_body = (sizes[:, :1] * uniform(0, 1, count, 1))[:, None].expand(-1, joints, -1)

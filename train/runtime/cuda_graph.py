@@ -24,10 +24,10 @@ class GraphedStep:
         warnings.filterwarnings("ignore", ".*capturable=True")  # Adam warns of the steps that are not captured
 
     def __call__(self, batch: Batch, learning_rate: float) -> Tensor:
-        """Return the loss, which is good until the next step."""
+        """Take one optimiser step and return the loss. The next step may overwrite the returned tensor."""
         for group in self._optimiser.param_groups:
             group["lr"] = self._rate.fill_(learning_rate)
-        if len(batch[0]) != self._batch_size:  # an epoch's last
+        if len(batch[0]) != self._batch_size:  # the shorter last batch of an epoch
             if torch.cuda.mem_get_info()[0] < torch.cuda.memory_reserved():  # no room beside the graph's own memory
                 self._captured = None
             return self._step(batch)

@@ -1,4 +1,4 @@
-"""The processes that torchrun starts for one run. Without it, the group is this process alone."""
+"""The processes that torchrun starts for one run. Without torchrun, the group is this process alone."""
 
 import atexit
 import gc
@@ -17,7 +17,7 @@ from posecast.core.devices import choose_device
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    device: torch.device  # this process's
+    device: torch.device  # the device of this process
     rank: int = 0
     size: int = 1
 
@@ -27,7 +27,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def share(self, numbers: Tensor) -> Tensor:
-        """Return this process's part. The parts are disjoint and unpadded, so some are one longer."""
+        """Return this rank's part of `numbers`. The parts are disjoint and unpadded, so lengths may differ by 1."""
         return numbers.tensor_split(self.size)[self.rank]
 
     def sum(self, tensor: Tensor) -> Tensor:
@@ -36,7 +36,7 @@ class ProcessGroup:
         return tensor
 
     def any(self, *flags: bool) -> list[bool]:
-        """Return, for each flag, whether some process has it set. This goes between hosts, so no GPU waits."""
+        """Return, for each flag, whether any rank has it set. The all-reduce is on the CPU, so no GPU waits."""
         return self.sum(torch.tensor(flags, dtype=torch.int32)).bool().tolist()
 
     def barrier(self) -> None:
@@ -72,7 +72,7 @@ def join(backend: str) -> None:
     """Join torchrun's group in such a way that its threads end before Python does.
 
     A thread that frees a tensor while Python shuts down aborts the process. The threads end only once nothing refers
-    to the group, and `torch.distributed.nn`, which every optimiser imports, keeps the one that exists at its import.
+    to the group, and `torch.distributed.nn`, which every optimiser imports, keeps the group that exists at its import.
     """
     import torch.distributed.nn  # noqa: F401
 

@@ -22,17 +22,17 @@ CGROUPS = Path("/sys/fs/cgroup")
 # Weights, their average, gradients and Adam's two moments; on a CPU also the best epoch's and the copies for saving.
 COPIES_OF_WEIGHTS = {"cuda": 5, "cpu": 14}
 COPIES_OF_POSES = 6  # while a batch is augmented
-WORKSPACE = 1.3  # the backward pass's own tensors and the allocator's waste, beside those kept for it
+WORKSPACE = 1.3  # a factor on the saved activations, for the backward pass's temporaries and the allocator's waste
 
 
 def free_bytes(group: ProcessGroup) -> int:
-    """Return this process's share. On a CPU it heeds the limit of a container or a Slurm job."""
+    """Return the bytes of memory free for this process. On a CPU, container and Slurm limits are respected."""
     if group.device.type == "cuda":
         torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(group.device)[0]
     sharing = min(int(os.environ.get("LOCAL_WORLD_SIZE", group.size)), group.size)  # the processes on this node
     if sys.platform != "linux":
-        import psutil  # on Linux it needs the `resource` module, and knows no job's limit
+        import psutil  # not used on Linux, where psutil needs the `resource` module and ignores a job's limit
 
         return int(psutil.virtual_memory().available) // sharing
     limits = [int(os.environ.get("SLURM_MEM_PER_NODE", 0)) << 20]

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class TrainingState:
-    """`network` is trained. `ema` is validated and kept; without --average it is the same network."""
+    """`network` is trained. `ema` is validated and kept; without --average, `ema` is `network`."""
 
     def __init__(self, run: Run, model: type[Model], group: ProcessGroup, windows: int, precision: str) -> None:
         self.run, self.group, self.progress, settings = run, group, Progress(), run.settings
@@ -38,7 +38,7 @@ class TrainingState:
         self.network, self.ema = networks[0], networks[-1]
         self._pairs = [_averaged(network) for network in (self.ema, self.network)]
         self._best: Arrays = {}
-        self._loss_sum = torch.zeros((), device=group.device)  # summed there, since reading it would stall a GPU
+        self._loss_sum = torch.zeros((), device=group.device)  # on the device, since reading it would stall a GPU
         self._replica: nn.Module = self.network
         if group.size > 1:
             self._replica = nn.parallel.DistributedDataParallel(self.network, find_unused_parameters=run.is_own_model)
@@ -77,7 +77,7 @@ class TrainingState:
         if not math.isfinite(self.progress.loss_sum):
             raise PosecastError("the loss is no longer finite: train a new --out with a lower --learning-rate")
         counters = {name: t for name, t in self.network.state_dict().items() if not t.is_floating_point()}
-        self.ema.load_state_dict(counters, strict=False)  # these have no average
+        self.ema.load_state_dict(counters, strict=False)  # integer buffers are copied, not averaged
         self.group.broadcast(self.ema.buffers())
         return self.ema.eval()
 

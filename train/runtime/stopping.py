@@ -27,7 +27,7 @@ class Stopper:
         self.interrupted = self.save_is_due = False  # as all processes agreed in the last `should_stop`
 
     def should_stop(self) -> bool:
-        """Return whether any process is out of time or has had a signal. All must call this together."""
+        """Return whether any process is out of time or has had a signal. All ranks must call this together."""
         # torchrun dies of a signal that it does not pass on, such as SIGUSR1, and leaves its workers behind.
         self.signalled |= "LOCAL_RANK" in os.environ and os.getppid() != self._launcher
         now = time.monotonic()
@@ -42,7 +42,7 @@ class Stopper:
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Inside, a signal sets `signalled`, so that the loop ends its step and saves. It is raised on leaving.
+        """Catch signals and set `signalled`, so that the loop can save. KeyboardInterrupt is then raised on exit.
 
         A second Ctrl-C acts at once. A second SIGTERM does not: Slurm and torchrun each send one.
         """

@@ -10,7 +10,7 @@ CURVES = ("train_loss", "val_loss", "val_mpjpe", "learning_rate")
 
 @contextmanager
 def tensorboard(folder: Path | None, step: int) -> Iterator[Callable[[dict[str, float]], object]]:
-    """Yield a function that logs a row of history. Rows after `step` are of a job that was killed, and are dropped."""
+    """Yield a function that logs a row of history. Rows that a killed job logged after `step` are dropped."""
     if not folder or not find_spec("tensorboard"):
         yield lambda row: None
         return

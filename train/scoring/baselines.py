@@ -7,12 +7,12 @@ from posecast.train.models import BASELINE_NAMES
 
 
 def zero_velocity(observed: Tensor, future: int, skeleton: Skeleton) -> Tensor:
-    """Nobody moves."""
+    """Repeat the last observed pose for `future` frames."""
     return observed[:, -1:].expand(-1, future, -1, -1)
 
 
 def constant_velocity(observed: Tensor, future: int, skeleton: Skeleton) -> Tensor:
-    """The last pose moves on by the root's last step in every frame. Without a root or a step it stays."""
+    """Move the last pose at the root's last velocity. Without a root or a second frame, repeat the last pose."""
     if skeleton.root is None or observed.shape[1] < 2:
         return zero_velocity(observed, future, skeleton)
     step = skeleton.origin(observed, -1) - skeleton.origin(observed, -2)

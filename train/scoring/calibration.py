@@ -18,14 +18,14 @@ from .significance import MIN_SAMPLES, units_of
 
 log = logging.getLogger(__name__)
 
-MAX_WINDOWS, MIN_WINDOWS = 2048, 128  # neighbours overlap, so more would add little
+MAX_WINDOWS, MIN_WINDOWS = 2048, 128  # neighbouring windows overlap, so more would add little
 MAX_ERRORS = 1 << 23  # windows x frames x joints, which bounds the memory for long forecasts
 
 
 def calibration_scorer(run: Run, validation: Scorer) -> Scorer:
     """Return a scorer, for this process alone, of evenly spaced validation windows as long as the run's forecast."""
     windows, manifest = validation.windows, validation.manifest
-    if run.future > windows.window.future:  # it is rolled out beyond what it learned on
+    if run.future > windows.window.future:  # the model is rolled out beyond its training horizon
         wanted = {"observed": run.observed, "future": run.future, "with_features": windows.with_features}
         windows = Windows.of(manifest, "val", partial=True, **wanted)
         windows = windows.subset(~windows.overlap(seen_by(run, manifest).learned))
@@ -39,7 +39,7 @@ def calibrate(run: Run, validation: Scorer) -> None:
     scorer = calibration_scorer(run, validation)
     if not len(scorer.numbers) or len(set(units_of(scorer)[1])) < MIN_SAMPLES:
         frames = run.observed + run.future
-        log.warning("this run gets no radius: that takes %d validation clips of %d frames", MIN_SAMPLES, frames)
+        log.warning("this run gets no radius: fitting one needs %d validation clips of %d frames", MIN_SAMPLES, frames)
         return
     arrays: Arrays = {}
     for kind, applies in {"image": run.uses_images, "pose": not run.needs_images}.items():

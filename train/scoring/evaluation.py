@@ -48,7 +48,7 @@ def evaluate(
     left out. `with_features` defaults to the run's. `last_epochs` averages the epochs that --keep-epochs kept.
     """
     if (run and model) or (model or "zero-velocity") not in BASELINES:
-        raise SettingsError(f"give either a run, or as the model one of {', '.join(BASELINES)}")
+        raise SettingsError(f"give either a run or --model, not both; --model must be one of {', '.join(BASELINES)}")
     manifest = Manifest.open(cache, dataset, name)
     trained = fit_run(run, manifest) if run else None
     if trained and future and rolls_out(trained):
@@ -117,7 +117,7 @@ def open_scorer(
 ) -> Iterator[Scorer]:
     """Yield a scorer of the windows that all of `runs`, as `fit_run` gives them, can forecast and none has seen.
 
-    By default those have the longest history and the shortest future of any run, and features if any has them.
+    By default the windows have the longest history and shortest future of any run, and features if any run uses them.
     """
     observed = max((run.observed for run in runs), default=None) if observed is None else observed
     future = min((run.future for run in runs), default=None) if future is None else future

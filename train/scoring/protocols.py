@@ -37,7 +37,7 @@ def draw_frames(lengths: list[int], draws: int) -> list[list[int]]:
 
 
 def choose_windows(windows: Windows, protocol: str) -> Array:
-    """Return window numbers. On the test split of a dataset with takes, only actions that have them all count."""
+    """Return the indices of the windows to score. On h36m's test split, actions that lack a take are left out."""
     if protocol not in PROTOCOLS:
         raise SettingsError(f"--protocol must be one of {', '.join(PROTOCOLS)}, not {protocol!r}")
     if not (windows.scoring.takes and windows.split == "test"):

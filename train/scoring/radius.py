@@ -25,7 +25,7 @@ class Radius(NamedTuple):
 
     @classmethod
     def fit(cls, batches: Iterable[tuple[Array, Array, Array]]) -> Self:
-        """Fit it to batches of observed poses, forecasts and true futures. Only distances are kept of them."""
+        """Fit a radius to batches of (observed poses, forecast, true future). Only distances are held in memory."""
         parts = [(*_distances(observed, forecast), _norm(forecast - truth)) for observed, forecast, truth in batches]
         travel, path, errors = (np.concatenate(part) for part in zip(*parts, strict=True))
         slopes, levels = [], []
@@ -40,7 +40,10 @@ class Radius(NamedTuple):
         return cls(np.stack(slopes).astype(np.float32), np.stack(levels, axis=1).astype(np.float32))
 
     def __call__(self, observed: Array, forecast: Array, coverage: float = COVERAGE) -> Array:
-        """Return (..., future, joints) in mm, for poses (..., frames, joints, 3)."""
+        """Return radii (..., future, joints) in mm that hold the true joint with probability `coverage`.
+
+        `observed` and `forecast` are (..., frames, joints, 3).
+        """
         if coverage not in COVERAGES:
             raise SettingsError(f"coverage must be one of {', '.join(map(str, COVERAGES))}, not {coverage!r}")
         frames = forecast.shape[-3]
@@ -58,7 +61,7 @@ def _distances(observed: Array, forecast: Array) -> tuple[Array, Array]:
 
 
 def _regressors(travel: Array, path: Array) -> list[Array]:
-    """They are the travel and the path of the joint, and then of the whole body."""
+    """Return log1p of each joint's forecast `travel` and recent `path` length, then of their means over joints."""
     of_body = [each.sum(axis=-1, keepdims=True) / each.shape[-1] for each in (travel, path)]
     return [np.log1p(each) for each in (travel, path, *of_body)]
 

@@ -36,7 +36,7 @@ Forecast = Callable[[Tensor, Tensor | None], Tensor]  # from poses and image vec
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores the windows `numbers`, of which each process takes its share. A subject is a run or a baseline's name."""
+    """A scorer measures errors on the windows `numbers`, split over ranks. `subject` is a run or a baseline's name."""
 
     manifest: Manifest
     windows: Windows
@@ -51,7 +51,7 @@ class Scorer:
             raise SettingsError(f"--precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
 
     def score(self, subject: Run | str, weights: Path | None = None, images: bool = True) -> Scores:
-        """A run's radius is scored too, unless `weights` name others than it keeps or the windows reach beyond it."""
+        """Score a run or a baseline. A run's radius is scored too if it covers the horizon and `weights` is None."""
         shown = self._image_run(subject, images)
         radius = subject.radius(bool(shown)) if isinstance(subject, Run) and not weights else None
         radius = radius if radius and len(radius.slopes) >= self.windows.window.future else None
@@ -125,7 +125,7 @@ class Scorer:
             yield span, poses, future
 
     def _forecaster(self, subject: Run | str, weights: Path | None = None) -> Forecast:
-        """A run with another window sees the last of the observed frames, and its forecast is cut."""
+        """Return the forecast function of `subject`. A run's input and output are cropped to fit the windows."""
         now, frames = self.windows.window.observed, self.windows.window.future
         if not isinstance(subject, Run):
             return lambda poses, _: BASELINES[subject](poses[:, :now], frames, self.windows.skeleton)
@@ -136,12 +136,12 @@ class Scorer:
         return lambda poses, image: predict(poses[:, now - subject.observed : now], image)[:, :frames]
 
     def _image_run(self, subject: Run | str, images: bool) -> Run | None:
-        """Return the run if it is to be given images, having checked that they are of its kind."""
+        """Return the run if it is to be given images, having checked that the features come from its encoder."""
         if not (images and isinstance(subject, Run) and self.shows_images(subject)):
             return None
         if subject.encoder != self.windows.encoder:
             raise PosecastError(
-                f"{subject} needs features from {subject.encoder}, and these are from {self.windows.encoder}"
+                f"{subject} needs features from {subject.encoder}, and the shards' are from {self.windows.encoder}"
             )
         for key in ("crop_source", "detector", "detector_pick"):
             if subject.preparation[key] != self.manifest.settings[key]:

@@ -1,4 +1,4 @@
-"""The errors of some forecasts, and the figures that papers give of them."""
+"""Forecast errors, summarised as papers report them: MPJPE by horizon, action and joint."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,10 +18,10 @@ class Scores:
 
     windows: Windows
     by_window: Array  # (windows,)
-    counts: Array  # (actions,) of windows
+    counts: Array  # (actions,): the number of windows of each action
     by_frame: Array  # (actions, 3 kinds, future), summed over each action's windows
     by_joint: Array  # (actions, joints), summed likewise
-    radius: dict[str, float] | None = None  # the share of joints that it was to cover, the share it did, and its mean
+    radius: dict[str, float] | None = None  # the radius's target coverage, measured coverage and mean size in mm
 
     @property
     def mpjpe(self) -> float:
@@ -29,7 +29,7 @@ class Scores:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """These are the figures of `evaluate --json`."""
+        """Return the errors as `evaluate --json` prints them, overall and for each action."""
         per_action = {
             self.windows.actions[action]: self._figures(
                 self.by_frame[action] / count, self.by_joint[action] / count, count
@@ -41,7 +41,7 @@ class Scores:
         return overall | {"per_action": per_action}
 
     def _overall(self, sums: Array) -> Array:
-        """Return the mean over windows, or over actions where a dataset's literature takes that."""
+        """Return the mean over windows, or over actions where that is the dataset's convention, as for h36m."""
         counts = self.counts[self.counts > 0]
         means = (sums[self.counts > 0].T / counts).T
         return np.average(means, axis=0, weights=None if self.windows.scoring.takes else counts)

@@ -15,7 +15,7 @@ MAX_BYTES = 2_000_000_000  # protobuf's limit for one file
 
 
 class Uncentred(nn.Module):
-    """Maps observed poses in the caller's coordinates to future ones. Its weights are named as in a run's files."""
+    """This wrapper forecasts from uncentred poses, in the caller's coordinates. Its weights keep their stored names."""
 
     def __init__(self, network: Network, run: Run) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""A run as an ONNX graph from observed to future poses. Reading one that is kept in the run's folder needs no torch."""
+"""A run as an ONNX graph from observed to future poses. Reading a graph cached in the run's folder needs no torch."""
 
 import logging
 from contextlib import suppress
@@ -17,14 +17,14 @@ from .tensors import read_tensors
 
 log = logging.getLogger(__name__)
 
-ARCHITECTURE = "architecture.onnx"  # a user's own model, into which any of its weights can be put
+ARCHITECTURE = "architecture.onnx"  # the graph of a user's own model, into which trained weights are inserted
 
 
 def onnx_graph(run: Run) -> tuple[bytes, Path]:
     """Return the graph of the weights that forecast, and where it is kept.
 
     It maps `observed` (batch, observed, joints, 3), and `features` if the run uses images, to `future`. Poses are
-    uncentred millimetres. Its name is a hash of the weights and of its own bytes, so no stale or damaged one is used.
+    uncentred millimetres. The file's name hashes the weights and the graph, so no stale or damaged file is used.
     """
     identity = fingerprint(run.weights_id, run.observed, run.future, run.uses_images, run.up, __version__)
 
@@ -43,8 +43,8 @@ def onnx_graph(run: Run) -> tuple[bytes, Path]:
 
         log.info("converting %s for onnxruntime, once", run)
         content = export_run(run)
-    if run.folder != PRETRAINED:  # that one's graph depends on the skeleton, and the package is never written to
-        with suppress(PosecastError, OSError):  # a read-only run only costs converting again
+    if run.folder != PRETRAINED:  # the pretrained graph depends on the skeleton, and the package stays unchanged
+        with suppress(PosecastError, OSError):  # a read-only run is converted again next time
             for outdated in kept:
                 outdated.unlink()
             write_atomically(path_for(content), content)
@@ -69,10 +69,10 @@ def with_weights(architecture: bytes, weights: Arrays) -> bytes:
 
     model = onnx.load_from_string(architecture)
     if not model.graph.node:
-        raise ValueError("it is empty")
+        raise ValueError("the ONNX graph has no nodes")
     for tensor in model.graph.initializer:
         if tensor.external_data:
-            raise ValueError("it refers to other files")
+            raise ValueError("the ONNX graph refers to other files for its weights")
         if tensor.name in weights:
             tensor.CopyFrom(onnx.numpy_helper.from_array(weights[tensor.name], tensor.name))
     return bytes(model.SerializeToString())

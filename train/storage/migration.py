@@ -1,7 +1,7 @@
-"""Runs of formats 1 to 4, as format 5.
+"""Migrating runs of formats 1 to 4 to format 5.
 
-They kept a model's options among the settings, and derived the weights that forecast from the files at hand.
-`migrate` does that once, in memory, so that a read-only run opens. `upgrade_files` rewrites one that trains on.
+Those formats kept a model's options among the settings, and did not record which weights file forecasts.
+`migrate` converts in memory, so that a read-only run opens. `upgrade_files` rewrites a run that resumes training.
 """
 
 from pathlib import Path
@@ -16,7 +16,7 @@ from .tensors import BEST, CHECKPOINT, PLAIN_FOLDER, RADIUS, read_metadata, read
 BEST_WITHOUT_IMAGE = "best-without-image.safetensors"  # format 3 had this in place of a plain run
 
 GATE = {"iaa": None, "iaa_layers": 2, "dropout": 0.2}
-# Each model's options as they were then, with the value that one had if it was null or absent.
+# Each model's options in formats 1 to 4, with the default for an option that was null or absent.
 OPTIONS: dict[str, dict[str, Any]] = {
     "joint-mixer": {"width": 64, "blocks": 3, "coefficients": 10, "nearness": 1.0, "dropout": 0.3}
     | {"bottleneck": 8, "hidden": 256, "landmarks": False},
@@ -45,7 +45,7 @@ def migrate(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def has_radius(folder: Path, future: int) -> bool:
-    """Return whether the radius, which names no weights, was fitted at the run's last step and reaches `future`."""
+    """Return whether an old-format radius was fitted at the run's last step and covers `future` frames."""
     if not (folder / RADIUS).exists():
         return False
     frames = min(len(array) for name, array in read_tensors(folder / RADIUS).items() if name.endswith("slopes"))
@@ -53,7 +53,7 @@ def has_radius(folder: Path, future: int) -> bool:
 
 
 def upgrade_files(folder: Path, weights: str, radius_weights: str | None, keep: str) -> str:
-    """Bring a run's own tensors to format 5, and return the name that `weights` have then.
+    """Bring a run's own tensors to format 5, and return the new name of the file `weights`.
 
     A kill between any two writes leaves a run that opens as before. `radius_weights` identifies the weights that the
     radius is of, if it is valid.
@@ -75,7 +75,7 @@ def upgrade_files(folder: Path, weights: str, radius_weights: str | None, keep: 
 
 
 def _kept_file(folder: Path, keep: str) -> str:
-    """If the checkpoint was that file and has gone, it is named still: other weights must not take its place."""
+    """Return the name of the weights file that forecasts, even if it is missing, so that no other file replaces it."""
     best, checkpoint = folder / BEST, folder / CHECKPOINT
     if checkpoint.exists():
         return CHECKPOINT if not best.exists() or _progress(checkpoint).keeps_latest(keep) else BEST
@@ -86,7 +86,7 @@ def _kept_file(folder: Path, keep: str) -> str:
 
 
 def _fused_choice(folder: Path, keep: str, future: int) -> dict[str, Any]:
-    """The image had helped if the radius has a part for it."""
+    """Return which weights an old --fuse-images run chose. It chose images if its radius has an "image" part."""
     plain, without_image, own = folder / PLAIN_FOLDER, folder / BEST_WITHOUT_IMAGE, _kept_file(folder, keep)
     is_chosen = has_radius(folder, future)
     step = read_progress(folder).step
@@ -100,7 +100,7 @@ def _fused_choice(folder: Path, keep: str, future: int) -> dict[str, Any]:
 
 
 def _up_of_mean_pose(weights: Path, stored: dict[str, Any]) -> str | None:
-    """Only the joint mixer holds a pose."""
+    """Infer the up axis from the mean pose in a joint mixer's weights. Other models store no pose, and give None."""
     if stored["settings"]["model"] != "joint-mixer" or not weights.exists():
         return None
     pose, description = read_tensors(weights, "model.mean_pose")[""], stored["description"]

@@ -21,17 +21,17 @@ PROVENANCE = "provenance.json"
 
 
 class Seen(NamedTuple):
-    """Both parts include those of the runs that a run was fine-tuned from."""
+    """These are the recordings that a run has seen, including those seen by the runs that it was fine-tuned from."""
 
-    learned: Provenance  # its weights were trained on these
-    validated: Provenance  # these chose its weights and its radius
+    learned: Provenance  # the recordings that the weights were trained on
+    validated: Provenance  # the recordings used to choose the weights and fit the radius
 
     def to_bytes(self) -> bytes:
         return json.dumps({name: part.to_json() for name, part in self._asdict().items()}).encode()
 
 
 def seen_by(run: Run, manifest: Manifest) -> Seen:
-    """Return what `run` has seen. `manifest` helps to find that out for a run that has no record of it."""
+    """Return the recordings that `run` has seen. Without a provenance.json, they are inferred from `manifest`."""
     path = run / PROVENANCE
     try:
         stored = json.loads(path.read_bytes())
@@ -43,7 +43,7 @@ def seen_by(run: Run, manifest: Manifest) -> Seen:
 
 
 def seen_in_training(run: Run, manifest: Manifest, training: Windows, validation: Windows) -> tuple[Seen, Windows]:
-    """Return what a run on these windows sees, and those of its validation windows that it has not learned from."""
+    """Return the recordings that `run` will have seen, and `validation` without the windows that it is trained on."""
     earlier = Seen(Provenance(), Provenance())
     if run.settings.init:
         earlier = seen_by(run if run.progress().step else Run.open(run.settings.init), manifest)
@@ -55,8 +55,8 @@ def seen_in_training(run: Run, manifest: Manifest, training: Windows, validation
 def held_out(windows: Windows, runs: Sequence[Run], manifest: Manifest) -> tuple[Windows, list[str]]:
     """Return the windows that may be scored for all of `runs`, and the names of the clips that were left out.
 
-    What a run learned from counts only where the train split is asked for, and what it was validated on only there
-    and in the val split.
+    If the train split is asked for, nothing is left out. Otherwise a run's training recordings are left out, and so
+    are its validation recordings unless the val split is asked for.
     """
     barred = Provenance()
     for run in runs if "train" not in windows.splits else ():

@@ -1,4 +1,4 @@
-"""Finding out which recordings a run has seen if it has no record of that, as runs before format 5 have none."""
+"""Inferring which recordings a run has seen when it has no provenance.json, like all runs before format 5."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,9 +17,9 @@ from posecast.train.run import FORMAT, Run
 
 
 def recover_provenance(run: Run, manifest: Manifest) -> tuple[Provenance, Provenance]:
-    """Return what `run` learned from and was validated on, as far as it bears on `manifest`, or refuse to guess.
+    """Return the training and validation recordings of `run` that matter for `manifest`, or raise if they are unknown.
 
-    A preparation that has, or once had, the run's fingerprint tells exactly. Failing that, the default splits of a
+    A preparation that has, or once had, the run's fingerprint lists them. Otherwise, the default splits of a
     published dataset are fixed, and those of a user's recordings are known if the run's clips.toml listed subjects.
     """
     preparations = list(_preparations(run, manifest))

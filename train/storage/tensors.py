@@ -14,7 +14,7 @@ from posecast.core.files import write_atomically
 from posecast.core.hashing import checksum
 
 BEST, CHECKPOINT, RADIUS = "best.safetensors", "checkpoint.safetensors", "radius.safetensors"
-PLAIN_FOLDER = "without-image"  # with --fuse-images, the run that is trained without them
+PLAIN_FOLDER = "without-image"  # with --fuse-images, the subfolder of the run that is trained without images
 
 
 def write_tensors(path: Path, arrays: Mapping[str, Array], **metadata: Any) -> None:
@@ -28,7 +28,7 @@ def read_metadata(path: Path) -> dict[str, Any]:
 
 
 def read_tensors(path: Path, prefix: str = "") -> Arrays:
-    """Return the verified arrays whose names start with `prefix`, without it."""
+    """Return the verified arrays whose names start with `prefix`, keyed by the rest of each name."""
     with _opened(path) as (file, metadata):
         arrays = {name: file.get_tensor(name) for name in metadata["crc32"] if name.startswith(prefix)}
         if wrong := [name for name, array in arrays.items() if checksum(array) != metadata["crc32"][name]]:

@@ -1,4 +1,4 @@
-"""Recordings as delimited text. A tool's own layout is one file here and one line in `LAYOUTS`."""
+"""Recordings as delimited text. To add a tool's export format, add a file here and a line to `LAYOUTS`."""
 
 from posecast.pipeline.readers.recording import Layout, Recording
 from posecast.pipeline.sources.raw import RawFile
@@ -10,7 +10,7 @@ from .table import Table
 from .trc import read_trc_table
 from .vicon import read_vicon
 
-# Each layout, by a pattern that one of its first lines starts with.
+# Each format's reader, keyed by a pattern that matches the start of one of the file's first lines.
 LAYOUTS = {
     "Format Version": read_motive,
     r"Frame\W+Sub\W*Frame": read_vicon,

@@ -1,4 +1,4 @@
-"""What a column's name says: whose coordinate it is, or that it holds times, frame numbers or body IDs."""
+"""This module classifies columns by name: a joint's coordinate, times, frame numbers or body IDs."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from posecast.pipeline.readers.recording import stated_unit
 
-MAX_NAME = 200  # characters of a name that are looked at
+MAX_NAME = 200  # only this many characters of a column's name are read
 CONFIDENCE = "confidence|conf|likelihood|visibility|vis|score|probability|prob|tracking_?state|state"
 FIELD_LAST = re.compile(rf"(?P<joint>.*?)(?P<field>{CONFIDENCE}|(?<![a-z])c|[xyzuvw])[\W_]*", re.IGNORECASE)
 FIELD_FIRST = re.compile(rf"(?P<field>{CONFIDENCE}|c(?![a-z])|[xyzuvw])(?P<joint>.+)", re.IGNORECASE)
@@ -108,7 +108,7 @@ def joint_columns(header: Sequence[str]) -> list[JointColumns]:
 
 
 def _prefer_world(joints: list[JointColumns]) -> list[JointColumns]:
-    """Where MediaPipe's image and world landmarks stand side by side, take the second, with the first's confidence."""
+    """If a table has MediaPipe's image and world landmarks, take the world ones. Confidence may come from either."""
     by_key = {column_key(joint.name): joint for joint in joints}
     world = [joint for joint in joints if has_position(joint) and "world" in words_of(joint.name)]
     if 2 * len(world) < sum(map(has_position, joints)):

@@ -27,7 +27,7 @@ def read_motive(table: Table, layout: Layout) -> Recording:
         found[kind] = marker_columns(names, axes, wanted)
     usable = [kind for kind in KINDS if any("Unlabeled" not in joint for joint in found[kind].joints)]
     if not usable:
-        raise table.file.damaged("holds the positions of no bone, labelled marker or rigid body")
+        raise table.file.damaged("has no Position columns for bones, labelled markers or rigid bodies")
     kind = next((kind for kind in usable if None not in match_joints(layout.joints, found[kind].joints)), usable[0])
     if kind == "Bone" and facts.get("Coordinate Space") == "Local":
         raise table.file.damaged("its bones are in local coordinates: export them from Motive in global ones")
@@ -46,6 +46,6 @@ def read_motive(table: Table, layout: Layout) -> Recording:
 
 
 def _name_hip(bone: str) -> str:
-    """Motive 3 names the top bone after its skeleton, as in `Ann:Ann`."""
+    """Rename `Ann:Ann` to `Ann:Hip`, as Motive 3 names the hip bone after its skeleton."""
     subject, _, name = bone.rpartition(":")
     return f"{subject}:Hip" if subject == name else bone

@@ -80,7 +80,7 @@ def _find_header(table: Table, layout: Layout) -> tuple[int, str, list[str]] | N
 
 
 def _join_header_rows(table: Table, line: int, delimiter: str) -> list[str]:
-    """Name the columns of a row of bare axes after the rows above it, as DeepLabCut and pandas write them."""
+    """Join a header row of bare x, y, z with the joint names above it, as DeepLabCut and pandas write them."""
     axes = table.cells(line, delimiter)
     above = [cells for n in range(line) if any(cells := table.cells(n, delimiter))]
     people, joints = [[], [], *above][-2:]
@@ -139,7 +139,7 @@ def _wanted_joints(table: Table, found: list[JointColumns], layout: Layout, line
 
 
 def _gather_joints(table: Table, rows: Recording, names: Words) -> Recording:
-    """Turn a row for each joint into a row for each body at each moment."""
+    """Pivot long format, with a row for each joint, to wide format, with a row for each body at each moment."""
     spellings: dict[str, str] = {}
     cells = [spellings.setdefault(headers.column_key(cell), cell) for cell in names.cells]
     joints = list(spellings.values())

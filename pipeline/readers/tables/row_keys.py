@@ -1,4 +1,4 @@
-"""The columns that say what a row is: its time, its frame number, its body and, in long format, its joint."""
+"""The key columns, which identify a row: its time, its frame number, its body and, in long format, its joint."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ TIME_OF_DAY = re.compile(r"(?:(\d{1,4}):)?(\d\d?):(\d\d?(?:[.,]\d+)?)")
 
 @dataclass(frozen=True)
 class Keys:
-    """Candidates for each role, by their names. Their values decide which is used."""
+    """The columns whose names suggest a time, frame, body or joint. `read_keys` chooses among them by their values."""
 
     times: list[int]
     frames: list[int]
@@ -27,7 +27,7 @@ class Keys:
     indexes: list[int]  # pandas' row labels, which keep the holes of dropped rows
     ids: list[int]  # a bare `id` may number the rows or the bodies
     joint: int | None
-    texts: list[int]  # those of them that are read as strings
+    texts: list[int]  # the key columns that are read as strings
 
     @property
     def numbers(self) -> list[int]:
@@ -39,7 +39,7 @@ def is_number(cell: str) -> bool:
 
 
 def find_keys(table: Table, names: Mapping[int, str], first_row: Sequence[str], layout: Layout, long: bool) -> Keys:
-    """Find the key columns among `names`. With `long`, the table has one x, y and z, and may have a row a joint."""
+    """Find the key columns among `names`. `long` means a single x, y and z, so each row may be one joint."""
 
     def find(stated: str | None, fits: Callable[[str], object]) -> list[int]:
         if stated is None:
@@ -102,7 +102,7 @@ def read_keys(
 
 
 def _best(columns: Mapping[int, Array | None]) -> tuple[int | None, Array | None]:
-    """Choose the column that rises most often. One that never changes, such as a starting time, says nothing."""
+    """Choose the column that rises most often. A constant column, such as a starting time, is never chosen."""
     with np.errstate(invalid="ignore"):
         steps = {column: np.diff(values) for column, values in columns.items() if values is not None}
     rises = {column: (s > 0).sum() - (s < 0).sum() for column, s in steps.items() if (np.abs(s) > 0).any()}
@@ -111,13 +111,13 @@ def _best(columns: Mapping[int, Array | None]) -> tuple[int | None, Array | None
 
 
 def _frame_numbers(words: Words) -> Array | None:
-    """Frames may be given as file names, such as `img_0012.png`."""
+    """Return the last number in each cell, such as 12 in `img_0012.png`, or None if some cell has no number."""
     found = [re.findall(r"\d{1,15}", re.sub(r"\.\w+$", "", cell)) for cell in words.cells]
     return np.array([float(numbers[-1]) for numbers in found])[words.codes] if all(found) else None
 
 
 def _times(words: Words) -> Array | None:
-    """Return numbers as they are, and times of day and ISO dates as seconds."""
+    """Parse a time column: numbers stay as they are, times of day and ISO dates become seconds. None if that fails."""
     try:
         return np.array([_seconds(cell) for cell in words.cells])[words.codes]
     except (ValueError, OverflowError):
@@ -134,7 +134,7 @@ def _seconds(cell: str) -> float:
 
 
 def _body_ids(words: Words) -> Array:
-    """Return whole numbers exactly, as Kinect's have 17 digits. Other IDs are numbered as they appear."""
+    """Return body IDs as uint64, which keeps Kinect's 17 digits exact. Other labels are numbered as they appear."""
     labels = [cell.removesuffix(".0") for cell in words.cells]
     if not all(label.isdecimal() and len(label) < 20 for label in labels):
         return words.codes.astype(np.uint64)

@@ -24,7 +24,7 @@ MISSING = ("", "na", "n/a", "#n/a", "null", "none", "nan", "-nan(ind)")
 class Rows:
     """Where the rows of a table are, and what they may look like."""
 
-    first: int  # the number of lines above them
+    first: int  # the number of lines above the first data row
     delimiter: str
     header: Sequence[str]  # the columns' names, for messages
     numbered: bool = True  # a row states its time or frame, so an empty row is only spacing
@@ -45,7 +45,7 @@ class Words(NamedTuple):
 
 
 class Table:
-    """The bytes of `text` from `start` to `end`. `lines` are the first lines of those."""
+    """A delimited table in `text[start:end]`. `lines` holds its first lines, decoded, to find the header in."""
 
     def __init__(self, file: RawFile, text: bytes, start: int = 0, end: int | None = None) -> None:
         self.file, self.text, self._end, self._skipped = file, text, end, text.count(b"\n", 0, start)
@@ -75,7 +75,7 @@ class Table:
         return next(mark for mark in DELIMITERS if 2 * counts[mark] >= max(counts.values()))
 
     def cells(self, index: int, delimiter: str) -> list[str]:
-        """Return the cells of one of `lines`, and none for a line that is not there."""
+        """Return the cells of `lines[index]`, or an empty list if there is no such line."""
         line = self.lines[index] if 0 <= index < len(self.lines) else ""
         if line.count(delimiter) > MAX_COLUMNS:
             raise self.file.damaged(f"has more than the limit of {MAX_COLUMNS} columns", self._skipped + index + 1)
@@ -85,7 +85,7 @@ class Table:
             raise self.file.damaged(f"is not CSV ({error})", self._skipped + index + 1) from None
 
     def next_filled(self, index: int) -> int:
-        """Return the first line from `index` on that holds more than delimiters."""
+        """Return the index of the first line from `index` on that holds more than delimiters."""
         filled = (n for n in range(index, len(self.lines)) if self.lines[n].strip(f'{DELIMITERS} "'))
         return next(filled, len(self.lines))
 
@@ -94,7 +94,7 @@ class Table:
     ) -> tuple[Array, list[Words]]:
         """Return the columns `numbers` as (rows, columns), with NaN for empty cells, and each of `texts` as words.
 
-        `levels` are the values of words that may stand among the numbers.
+        `levels` maps words that may appear in a numeric column, such as "tracked", to numbers.
         """
         first = self.next_filled(rows.first)
         body = memoryview(self.text)[self._starts[first] : self._end]
@@ -104,7 +104,7 @@ class Table:
         check_size(self.file, 0, joints)
         with suppress(ValueError, KeyError):
             return _parse_regular(body, rows, self.cells(first, rows.delimiter), numbers, texts)
-        # Arrow reads only regular rows, and does not say where the others are.
+        # Arrow failed on an irregular row without giving its line number, so the rows are parsed one by one.
         check_size(self.file, self.text.count(b"\n", self._starts[first], self._end), joints)
         values, strings = [], []
         for line, row, decimal_comma in self._checked_rows(body, rows, self._skipped + first, numbers, texts):
@@ -162,7 +162,7 @@ class Table:
 def _parse_regular(
     body: memoryview, rows: Rows, first: list[str], numbers: Sequence[int], texts: Sequence[int]
 ) -> tuple[Array, list[Words]]:
-    """Read rows that are all as wide as `first` with Arrow. Raises ValueError or KeyError for any others."""
+    """Read rows that are all as wide as `first` with Arrow. Other rows raise ValueError or KeyError."""
     import pyarrow as pa
     from pyarrow import csv as arrow
 

@@ -14,7 +14,7 @@ NEXT_SECTION = re.compile(rb'\n"?(?!Frame\b|FRAME\b)[A-Z]')
 def read_vicon(table: Table, layout: Layout) -> Recording:
     if not (title := TITLE.search(table.text)):
         raise table.file.damaged("has no Trajectories section: export the markers' trajectories from Nexus")
-    # Only another section brings a second "Frame", and searching for one byte is the fastest way to know.
+    # A later section would have its own "Frame" header, and searching for the byte F is the fastest test for one.
     is_last = table.text.find(b"F", table.text.find(b"Sub Frame", title.end()) + len(b"Sub Frame")) < 0
     end = None if is_last else NEXT_SECTION.search(table.text, title.end())
     table = Table(table.file, table.text, title.end(), end.start() + 1 if end else None)

@@ -1,4 +1,4 @@
-"""The kernels as one torch operation: all of a layer that follows its matrix products, on a CPU."""
+"""The numba kernels as one torch operation on a CPU: a layer's batch norm, activation, dropout and residual sum."""
 
 from typing import Any
 
@@ -48,7 +48,7 @@ class _Training(torch.autograd.Function):
 def _forward(y: Tensor, skip: Tensor | None, statistics: Any, *rest: Any) -> Tensor:
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    if torch.get_num_threads() != threads:  # they share OpenMP, which numba sets to all cores when it starts
+    if torch.get_num_threads() != threads:  # numba shares OpenMP with torch, and resets it to all cores at its start
         torch.set_num_threads(threads)
     out = torch.empty(y.shape)
     kernels.forward(_rows(y), _NO_SKIP if skip is None else _rows(skip), _rows(out), *_arrays(statistics), *rest)

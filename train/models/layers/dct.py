@@ -27,7 +27,7 @@ def dct_matrix(length: int) -> Tensor:
 
 
 class Cosines(nn.Module):
-    """Encodes observed poses, padded with the last one, and decodes whole windows."""
+    """This module takes the DCT of the observed poses, padded with the last pose, and inverts it for whole windows."""
 
     encoder: Tensor
     decoder: Tensor

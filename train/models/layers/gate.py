@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class ImageGate(nn.Module):
-    """A model calls this at p1, p2 and p3. It acts at `tap`, where the activations are (batch, nodes, width).
+    """A model calls the gate at positions p1, p2 and p3. Only at `tap` does it scale activations (batch, nodes, width).
 
     With no `tap` it holds no parameters, and with an `image_size` of 0 it has no branch for the image.
     """

@@ -16,7 +16,7 @@ def uniform(*shape: int, fan: int) -> nn.Parameter:
 def mix_nodes(matrix: Tensor, h: Tensor) -> Tensor:
     if torch.compiler.is_exporting():
         return matrix @ h
-    # In torch that would copy h into a transposed layout, forwards and backwards.
+    # In eager mode `matrix @ h` would copy h into a transposed layout, forwards and backwards.
     return torch.bmm(matrix.expand(h.shape[0], -1, -1), h)
 
 

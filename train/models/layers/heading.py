@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from posecast.motion.landmarks import LANDMARKS, SIDES
 from posecast.train.models.rig import HEADING_PARTS, SEGMENTS_MM, TORSO
 
-# Weighted vectors between landmarks, of which those are summed whose two ends a skeleton has.
+# Each direction is a weighted sum of vectors between landmarks. A vector is skipped if the skeleton lacks either end.
 FALLBACK = 1e-4  # a weight that counts only in a skeleton with neither shoulders nor hips
 ACROSS = {(f"left_{part}", f"right_{part}"): 1 if part in TORSO else FALLBACK for part in HEADING_PARTS}
 CENTRE = {f"{side}_{part}": 1 for side in SIDES for part in TORSO} | {"pelvis": 2 * FALLBACK, "head": FALLBACK}
@@ -17,7 +17,7 @@ FORWARD |= {("head", "neck"): 1}
 
 
 class BodyFrame(nn.Module):
-    """Finds the frame with its origin in the torso, x to the left, y up and z forwards, scaled to an adult's size."""
+    """The body frame has its origin in the torso, x to the left, y up and z forwards, scaled to an adult's size."""
 
     differences: Tensor
     weights: Tensor
@@ -36,7 +36,7 @@ class BodyFrame(nn.Module):
             self.register_buffer(name, tensor, persistent=False)
 
     def forward(self, pose: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the origin (batch, 1, 3), and the matrices (batch, 3, 3) that take row vectors in and back out.
+        """Return the origin (batch, 1, 3), and the matrices (batch, 3, 3) into and out of the body frame.
 
         `pose` is (batch, landmarks, 3) with y up, and `present` (batch, landmarks) is 1 or 0.
         """

@@ -15,7 +15,7 @@ from posecast.core.arrays import Array
 from posecast.core.compiling import compiled, inner
 
 STRIP = 512
-TANH = -1.0  # as `slope`; any other value is a leaky ReLU's
+TANH = -1.0  # this value of `slope` selects tanh; any other is the slope of a leaky ReLU
 
 
 @inner
@@ -34,7 +34,7 @@ def _activate(z: Any, slope: Any) -> tuple[Any, Any]:
 
 @inner
 def _is_kept(key: u32, position: int, dropped: u32) -> Any:
-    """Hash a window's random `key` with the position. The hash falls below `dropped` for the dropped share."""
+    """Return whether dropout keeps `position`: its hash with the window's random `key` must be at least `dropped`."""
     x = u32(key + u32(u32(position) * u32(0x9E3779B9)))
     x = u32(u32(x ^ u32(x >> u32(16))) * u32(0x85EBCA6B))
     x = u32(u32(x ^ u32(x >> u32(13))) * u32(0xC2B2AE35))
@@ -46,13 +46,13 @@ def _forward(
     strip: int, y: Array, skip: Array, out: Array,
     weight: Array, bias: Array, mean: Array, variance: Array, keys: Array, dropout: float, slope: Any, eps: Any,
 ) -> None:  # fmt: skip
-    """With `keys`, one for each window, this is training: the batch's `mean` and `variance` are written, not read."""
+    """Compute one strip. Training passes dropout `keys`, one a window; `mean` and `variance` are then outputs."""
     first = strip * STRIP
     span = slice(first, first + STRIP)
     weight, bias, mean, variance = weight[span], bias[span], mean[span], variance[span]
     windows, count = len(y), len(weight)
     if len(keys):
-        origin = y[0, span]  # sums of differences from the first window do not cancel
+        origin = y[0, span]  # shifting by the first window avoids catastrophic cancellation in the variance
         for i in range(count):
             mean[i] = variance[i] = 0
         for window in range(windows):

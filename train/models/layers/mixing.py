@@ -46,7 +46,7 @@ class Block(nn.Module):
 
 
 class Fusion(nn.Module):
-    """Gives what the image adds to every joint's vector: nothing at first, and nothing for a row of NaN."""
+    """This module embeds the image for adding to each joint's vector. It gives 0 at initialisation and for NaN rows."""
 
     def __init__(self, image_size: int, width: int) -> None:
         super().__init__()

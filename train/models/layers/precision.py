@@ -8,14 +8,14 @@ import torch
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Return whether the hardware has it. Emulated, it is slower than float32."""
+    """Return whether `device` supports bfloat16 natively. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return (about := Path("/proc/cpuinfo")).exists() and "avx512_bf16" in about.read_text()
 
 
 def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and each step would page them in again."""
+    """Stop glibc from returning large freed blocks to the system, since each step would page them in again."""
     trim_threshold, mmap_threshold = -1, -3  # as mallopt numbers them
     for option in (trim_threshold, mmap_threshold) if platform.libc_ver()[0] == "glibc" else ():
         ctypes.CDLL(None).mallopt(option, 2**31 - 1)
