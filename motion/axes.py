@@ -100,7 +100,7 @@ def _may_lie(poses: Array, up: str) -> bool:
 def handedness(poses: Array, skeleton: Skeleton) -> int:
     """Return 1 if `poses` (..., joints, 3), in mm, show a body in right-handed axes, -1 if mirrored, and 0 if unclear.
 
-    People carry their hands, knees and toes in front, and in right-handed axes the front is left × up.
+    People carry their hands, knees and toes in front, and in right-handed axes the front is cross(left, up).
     """
     poses = poses.reshape(-1, *poses.shape[-2:])
     poses = poses[:: len(poses) // MAX_POSES + 1].astype(np.float64)
