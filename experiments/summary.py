@@ -13,7 +13,7 @@ from posecast.train.scoring.protocols import scope
 
 from .grid import Point, Sweep
 from .results import Result
-from .tables import Cell, Summary, Table, spread
+from .table_formats import Cell, Summary, Table, spread
 
 
 def summarise_sweep(plan: Sweep, manifest: Manifest, points: Sequence[Point]) -> Summary:

@@ -22,7 +22,7 @@ from posecast.train.storage.tensors import CHECKPOINT
 from .grid import Point, flatten_options, folder_name, read_sweep
 from .published import describe_run
 from .summary import summarise_sweep
-from .tables import Summary
+from .table_formats import Summary
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from posecast.motion.skeleton import Skeleton
 from posecast.motion.units import Units, mm_per_unit
 from posecast.train.run import Run
 
+from .bridging import History
 from .camera import Camera
-from .history import History
 from .networks import Network, Pretrained, Trained
 from .poses import Body, read_poses
 from .predictor import Forecast, Predictor

@@ -17,7 +17,7 @@ from posecast.motion.names import match_joints
 from posecast.motion.skeleton import Skeleton
 from posecast.train.run import Run
 from posecast.train.scoring.radius import Radius
-from posecast.train.storage.graph import onnx_graph
+from posecast.train.storage.onnx_graph import onnx_graph
 
 from .poses import Body
 from .torso import GuessedTorso, lacks_torso

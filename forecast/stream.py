@@ -10,11 +10,11 @@ import numpy as np
 from posecast.core.arrays import Array
 from posecast.core.errors import InputError, PosecastError
 
+from .bridging import MAX_BRIDGE_S, History
 from .camera import Camera
-from .history import MAX_BRIDGE_S, History
+from .identity_switch import SwitchDetector
 from .poses import Body, read_poses
 from .predictor import Forecast, Predictor
-from .takeover import Takeover
 
 MAX_GAP_S = 0.35  # a longer gap between time stamps restarts the history; a low frame rate raises this limit
 UP_VOTE_S = 1.0  # the interval at which the up axis is estimated, if the caller gave none
@@ -28,9 +28,9 @@ class Stream:
 
     def __init__(self, predictor: Predictor, camera: Camera | None) -> None:
         self._predictor, self._camera = predictor, camera
-        self._counts, self._takeover = (
+        self._counts, self._switches = (
             list(predictor.bodies),
-            Takeover(predictor.model.max_step_mm, predictor.model.fps),
+            SwitchDetector(predictor.model.max_step_mm, predictor.model.fps),
         )
         self._max_gap = max(MAX_GAP_S, 1.5 / predictor.fps)
         self._up, self._votes, self._voted_at = predictor.up, Counter[str](), -math.inf
@@ -117,7 +117,7 @@ class Stream:
             return f"the time went back by {-step:.3g} s"
         if step > self._max_gap:
             return f"{step:.3g} s passed between two poses, and {self._max_gap:.2g} s is the most that is bridged"
-        why = self._takeover.why(history, now, pose)
+        why = self._switches.why(history, now, pose)
         return why and f"{why}, so this is taken for another person"
 
     def _forecast(self, image: Any, pixels: Any) -> str | None:

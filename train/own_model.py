@@ -16,7 +16,7 @@ from .models.model import Model
 from .network import Network
 from .run import Run
 from .storage.export import Uncentred, export_network
-from .storage.graph import ARCHITECTURE, with_weights
+from .storage.onnx_graph import ARCHITECTURE, with_weights
 
 log = logging.getLogger(__name__)
 

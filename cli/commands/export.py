@@ -25,7 +25,7 @@ def export() -> None:
 def onnx(run: Path, out: Path | None) -> None:
     """Export a run as an ONNX model, from `observed` poses (and `features`, if it uses images) to `future` poses."""
     from posecast.train.run import Run
-    from posecast.train.storage.graph import onnx_graph
+    from posecast.train.storage.onnx_graph import onnx_graph
 
     opened = Run.open(run)
     out = out or (Path("pretrained.onnx") if opened.reference == "pretrained" else run / "model.onnx")

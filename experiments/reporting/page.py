@@ -11,7 +11,7 @@ import numpy as np
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
 from posecast.experiments.grid import horizon_frames
-from posecast.experiments.tables import Summary, Table
+from posecast.experiments.table_formats import Summary, Table
 from posecast.motion.animation import animate
 from posecast.train.scoring.evaluation import BASELINES, open_scorer
 from posecast.train.scoring.protocols import horizons_ms

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from posecast.cache.manifest import SPLITS, Manifest
 from posecast.cache.status import status
-from posecast.experiments.tables import Cell, Table, spread
+from posecast.experiments.table_formats import Cell, Table, spread
 from posecast.train.run import Run
 from posecast.train.scoring.radius import COVERAGE
 

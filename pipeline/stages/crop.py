@@ -19,8 +19,8 @@ from posecast.motion.missing import missing_joints
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import SourceGoneError
 from posecast.pipeline.vision.boxes import ORIGINS, SKELETON, UNDETECTED, centres, extents, follow_person, squares
+from posecast.pipeline.vision.frame_matching import same_timeline, timeline
 from posecast.pipeline.vision.network import load_detector, once
-from posecast.pipeline.vision.timing import same_timeline, timeline
 from posecast.pipeline.vision.weights import detector_identity
 
 from .select import selected

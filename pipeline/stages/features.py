@@ -17,8 +17,8 @@ from posecast.core.devices import Machine
 from posecast.core.settings import Settings, setting
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import RawFile, SourceGoneError
+from posecast.pipeline.vision.frame_matching import same_timeline, timeline
 from posecast.pipeline.vision.network import Network, load_encoder, once
-from posecast.pipeline.vision.timing import same_timeline, timeline
 from posecast.pipeline.vision.weights import DEFAULT_BACKBONE, DEFAULT_INPUT_PX, encoder_identity
 
 from .stage import Clip, Stage

@@ -19,8 +19,8 @@ from posecast.core.arrays import Array, Arrays
 from posecast.pipeline.datasets import Dataset
 from posecast.pipeline.sources.raw import RawFile
 
+from .frame_matching import NO_FRAME, MismatchError, match_by_row, match_by_time, timeline
 from .frames import Orientation, frame_scale, scaled_square, square, wrong_shape
-from .timing import NO_FRAME, MismatchError, match_by_row, match_by_time, timeline
 
 MAX_MB, MAX_PIXELS, MAX_PIXEL_ASPECT = 65_536, 8192 * 4320, 4
 # Other formats include playlists, which would open further files or the network.

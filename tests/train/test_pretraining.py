@@ -47,7 +47,7 @@ def test_a_held_out_take_is_not_trained_on_under_another_subjects_number(tmp_pat
 
 
 def test_the_command_writes_a_run_whose_graph_has_its_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr("posecast.train.pretraining.trackers.TRACKS_OF_A_KIND", 20)
+    monkeypatch.setattr("posecast.train.pretraining.tracker_faults.TRACKS_OF_A_KIND", 20)
     monkeypatch.setattr("posecast.train.pretraining.package.RADIUS_BATCHES", 1)
     monkeypatch.setattr(loop, "INITIAL_BATCHES", 1)
     write_take(tmp_path, "01_01", 50)

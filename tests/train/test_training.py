@@ -15,7 +15,7 @@ from runs import SMALL, history
 from posecast.cache import PosecastError, Windows
 from posecast.train import Run, evaluate, train
 from posecast.train.data.batches import Batches
-from posecast.train.data.controls import of_other_clips
+from posecast.train.data.shuffled_images import of_other_clips
 from posecast.train.runtime.distributed import ProcessGroup
 from posecast.train.runtime.memory import free_bytes
 

@@ -13,7 +13,7 @@ from posecast.cache.rows import Rows
 from posecast.core.arrays import Array
 from posecast.train.run import Run
 
-from .controls import of_other_clips
+from .shuffled_images import of_other_clips
 
 Batch = tuple[Tensor, Tensor | None]  # poses (batch, frames, joints, 3), and image vectors
 INFERENCE_BATCH = {"cpu": 64, "cuda": 1024}  # on a CPU, small enough for the activations to stay in cache

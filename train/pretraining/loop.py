@@ -20,7 +20,7 @@ from posecast.train.settings import AUGMENTATIONS, TrainSettings
 from .bodies import FOLLOWERS, RandomSkeletons
 from .cmu import Motions
 from .sampling import chance
-from .trackers import RandomTrackers
+from .tracker_faults import RandomTrackers
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ SETTINGS = TrainSettings(
     weight_decay=0.1,
     schedule="cycle",
     average=0.05,
-    augment="+".join(AUGMENTATIONS),  # only recorded: cmu.py, bodies.py and trackers.py do the augmenting
+    augment="+".join(AUGMENTATIONS),  # only recorded: cmu.py, bodies.py and tracker_faults.py do the augmenting
 )
 OPTIONS = JointMixer.Options(width=96, blocks=4, bottleneck=16, hidden=384, dropout=0.1, nearness=0.7, landmarks=True)
 JOINTS = [*LANDMARKS, *(f"follower_{number}" for number in range(FOLLOWERS))]

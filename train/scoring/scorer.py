@@ -23,7 +23,7 @@ from posecast.train.network import load_network
 from posecast.train.run import Run
 from posecast.train.runtime.distributed import ProcessGroup
 from posecast.train.settings import PRECISIONS
-from posecast.train.storage.graph import own_graph
+from posecast.train.storage.onnx_graph import own_graph
 
 from .baselines import BASELINES
 from .radius import COVERAGE, Radius

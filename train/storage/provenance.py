@@ -13,7 +13,7 @@ from posecast.cache.provenance import Provenance
 from posecast.core.errors import PosecastError
 from posecast.train.run import Run
 
-from .recovery import recover_provenance
+from .released_provenance import recover_provenance
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from posecast.core.arrays import Array
 
-from .history import History
+from .bridging import History
 
 MIN_BONE_MM = 80  # noise swamps shorter bones
 BONE_CHANGE = 0.04  # the relative change in length of the median bone that suggests a switch
@@ -18,7 +18,7 @@ LONE_SHIFT_MM = 300  # replaces SHIFT_MM when the bones have not changed
 RIGID_POSES, RIGID_FACTOR = 10, 20  # after this many poses, a change this many times the largest so far stands out
 
 
-class Takeover:
+class SwitchDetector:
     """Detects an identity switch by comparing each pose of a stream with the poses before it."""
 
     def __init__(self, max_step_mm: float, fps: float) -> None:

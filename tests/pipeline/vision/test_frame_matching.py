@@ -9,7 +9,7 @@ from made import numbered_video, shown_number, stored, walk, write
 
 from posecast.motion.timing import BARE_ROWS, FRAME_NUMBERS, TIME_STAMPS
 from posecast.pipeline.datasets import kinect
-from posecast.pipeline.vision.timing import MismatchError, match_by_time
+from posecast.pipeline.vision.frame_matching import MismatchError, match_by_time
 
 
 def match(samples, rate, kind, frames, fps, every=1, is_whole=True):

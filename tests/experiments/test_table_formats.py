@@ -1,6 +1,6 @@
 import json
 
-from posecast.experiments.tables import Summary, Table, spread
+from posecast.experiments.table_formats import Summary, Table, spread
 
 
 def test_text_latex_and_csv_by_hand():
