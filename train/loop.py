@@ -24,6 +24,7 @@ from .run import Run
 from .runtime.state import TrainingState
 from .runtime.stopping import Stopper
 from .runtime.tensorboard import tensorboard
+from .schedules import learning_rate
 from .scoring.calibration import calibrate
 from .scoring.scorer import Scorer
 from .storage.tensors import BEST
@@ -93,7 +94,7 @@ class Trainer:
                     row = {
                         "epoch": progress.epoch + progress.batch / epoch_steps,
                         "step": progress.step,
-                        "learning_rate": progress.learning_rate(settings, epoch_steps),
+                        "learning_rate": learning_rate(settings, progress, epoch_steps),
                         "train_loss": progress.loss_sum / progress.batch,
                     }
                     progress.history.append(row | scores)
@@ -118,7 +119,7 @@ class Trainer:
             group.seed(settings.seed, progress.step)
             own = group.share(numbers)
             weight = len(own) * group.size / len(numbers)  # so that every window counts alike
-            state.step(augment(own), progress.learning_rate(settings, len(batches)), weight)
+            state.step(augment(own), learning_rate(settings, progress, len(batches)), weight)
             if self.stopper.should_stop():
                 break
             if self.stopper.save_is_due:

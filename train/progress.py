@@ -1,4 +1,4 @@
-"""How far a run has trained, and from that its learning rate and whether it has finished."""
+"""How far a run has trained, and whether it has finished."""
 
 import json
 import math
@@ -10,8 +10,6 @@ from .storage.tensors import BEST, CHECKPOINT, read_metadata
 
 METRICS = "metrics.jsonl"
 PATIENCE, EARLY_STOP = 5, 11  # epochs without a better validation loss, before the rate drops, and before stopping
-DROP_AT_STEP, DROP_FACTOR = 30_000, 1 / 30
-WARM_UP = 0.05  # the fraction of the cycle schedule's steps
 
 
 @dataclass(kw_only=True)
@@ -25,16 +23,6 @@ class Progress:
     cuts: int = 0  # times that the plateau schedule has lowered the rate
     seconds: float = 0.0
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each validation
-
-    def learning_rate(self, settings: TrainSettings, epoch_steps: int) -> float:
-        done = (self.step + 0.5) / settings.length(epoch_steps)
-        factors = {
-            "cycle": max(min(done / WARM_UP, (1 - done) / (1 - WARM_UP)), 0),
-            "plateau": 0.1**self.cuts,
-            "decay": settings.decay ** ((self.epoch + 1) // 2),
-            "drop": DROP_FACTOR if self.step >= DROP_AT_STEP else 1.0,
-        }
-        return settings.learning_rate * factors[settings.schedule]
 
     def end_epoch(self, val_loss: float) -> None:
         self.epoch, self.batch, self.loss_sum = self.epoch + 1, 0, 0.0

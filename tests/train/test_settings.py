@@ -9,6 +9,7 @@ from posecast.cache.manifest import Manifest, Traits
 from posecast.train import train
 from posecast.train.configure import configure, recipe_keywords
 from posecast.train.progress import Progress
+from posecast.train.schedules import learning_rate
 from posecast.train.settings import TrainSettings
 
 
@@ -67,12 +68,12 @@ def test_wrong_keywords_are_refused_by_name(fit, wrong):
 def test_published_recipes_apply_on_h36m_alone(choose):
     traj = choose(True, model="traj-gcn")
     assert [traj.flat[key] for key in ("batch_size", "dropout", "coefficients", "epochs")] == [16, 0.5, 30, 50]
-    rates = [Progress(epoch=epoch).learning_rate(traj.settings, 1) for epoch in (0, 1, 49)]
+    rates = [learning_rate(traj.settings, Progress(epoch=epoch), 1) for epoch in (0, 1, 49)]
     assert rates == pytest.approx([5e-4, 4.8e-4, 1.802e-4], rel=1e-3)
     assert choose(True, model="traj-gcn", future=10).options["coefficients"] == 15
     simlpe = choose(True, model="simlpe").settings
     assert (simlpe.observed, simlpe.future, simlpe.steps) == (50, 10, 40_000)
-    assert Progress(step=30_000).learning_rate(simlpe, 1) == pytest.approx(1e-5)
+    assert learning_rate(simlpe, Progress(step=30_000), 1) == pytest.approx(1e-5)
     assert choose(model="traj-gcn").settings == TrainSettings(model="traj-gcn", observed=10, future=25)
 
 
@@ -113,7 +114,7 @@ def test_the_papers_recipe_gives_its_output_range_to_the_model_that_has_one():
 def test_the_plateau_schedule():
     settings, progress, rates = TrainSettings(), Progress(), []
     while not progress.finished(settings):
-        rates.append(progress.learning_rate(settings, 1))
+        rates.append(learning_rate(settings, progress, 1))
         progress.end_epoch(1.0)
     assert rates == pytest.approx([1e-3] * 6 + [1e-4] * 5 + [1e-5])
 
@@ -121,7 +122,7 @@ def test_the_plateau_schedule():
 def test_a_cycle_rises_for_a_twentieth_and_falls_to_its_last_step():
     def rates(**length):
         settings = TrainSettings(schedule="cycle", learning_rate=1, **length)
-        return [Progress(step=step).learning_rate(settings, 10) for step in range(100)]
+        return [learning_rate(settings, Progress(step=step), 10) for step in range(100)]
 
     assert rates(epochs=10) == rates(steps=100)
     assert [rates(epochs=10)[step] for step in (0, 4, 52, 99)] == pytest.approx([0.1, 0.9, 0.5, 0.5 / 95])

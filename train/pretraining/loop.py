@@ -15,6 +15,7 @@ from posecast.train.models.joint_mixer import JointMixer
 from posecast.train.models.model import DataSpec, distances
 from posecast.train.models.rig import FPS, FUTURE, OBSERVED, Rig
 from posecast.train.progress import Progress
+from posecast.train.schedules import learning_rate
 from posecast.train.settings import AUGMENTATIONS, TrainSettings
 
 from .bodies import FOLLOWERS, RandomSkeletons
@@ -100,7 +101,7 @@ def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), CLIP_NORM, foreach=True)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = progress.learning_rate(settings, settings.steps)
+            optimiser.param_groups[0]["lr"] = learning_rate(settings, progress, settings.steps)
             optimiser.step()
         for averaged, latest in zip(average.parameters(), model.parameters(), strict=True):
             averaged.lerp_(latest.detach(), 1 / (1 + settings.average * step))
