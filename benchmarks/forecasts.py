@@ -19,14 +19,12 @@ def cases(inputs: Inputs) -> Iterator[Case]:
     from posecast.forecast import Forecaster
     from posecast.train import train
 
-    # One clip, named once for training and once for validation, is enough to start a gated run.
-    files, (name, video) = inputs.work / "live", next(iter(inputs.videos().items()))
+    # One clip for training and another for validation are enough to start a gated run.
+    files, skeletons = inputs.work / "live", inputs.members(".skeleton")
     files.mkdir()
-    for performer in (1, 6):
+    for performer, (name, video) in zip((1, 6), inputs.videos().items(), strict=False):
         (files / f"S001C001P00{performer}R001A001_rgb.avi").write_bytes(video)
-        (files / f"S001C001P00{performer}R001A001.skeleton").write_bytes(
-            inputs.members(".skeleton")[f"{name[:20]}.skeleton"]
-        )
+        (files / f"S001C001P00{performer}R001A001.skeleton").write_bytes(skeletons[f"{name[:20]}.skeleton"])
     prepare(inputs.cache, "ntu", [files], name="live", device="cpu", **inputs.backbone())
     for model, gate in (("traj-gcn", None), ("msr-gcn", None), ("msr-gcn", "p1")):
         run = inputs.work / f"{model}-{gate}"
