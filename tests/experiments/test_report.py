@@ -143,7 +143,7 @@ def test_unfinished_runs_are_not_pooled_and_those_without_weights_are_named(trai
     assert "is not a run" in cli("report", raw, status=1)
     cli("prepare", "ntu", "--raw", write(tmp_path / "ntu", made.ntu_files()))
     cli("train", "ntu", "--out", tmp_path / "runs/ntu", *SMALL)
-    assert "of clips and ntu" in cli("report", tmp_path / "runs", status=2)
+    assert "trained on clips and ntu" in cli("report", tmp_path / "runs", status=2)
 
 
 def test_an_own_model_is_swept_as_the_manual_says_and_reported_without_its_source(

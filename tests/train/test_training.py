@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import made
 import numpy as np
@@ -143,6 +144,7 @@ def test_shuffled_images_come_from_one_other_clip_each(lengths, seed):
 def test_tensorboard_gets_each_validation_once(fit):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     fit(epochs=1)
+    time.sleep(1)  # TensorBoard orders its files by their names, which give the time in whole seconds
     run = fit(epochs=3)
     logged = events.EventAccumulator(str(run / "tensorboard")).Reload().Scalars("val_mpjpe")
     assert [row.step for row in logged] == [row["step"] for row in history(run)]

@@ -43,7 +43,7 @@ def test_pku_crops_follow_the_matching_box(cli, raw, cache, detector, encoder):
 
 def test_boxes_that_miss_the_skeleton_get_a_warning(cli, raw, detector, encoder):
     write(raw, {"0002-L.txt": made.pku_text(walk(50, 0, x=-2.0)), "0002-L.avi": made.numbered_video()})
-    assert "9 of 9 crops have no box" in cli("prepare", "pku", "--raw", raw)
+    assert "9 of 9 crops had no detection" in cli("prepare", "pku", "--raw", raw)
 
 
 def test_own_recordings_without_pixels_take_the_most_confident_box(cli, raw, cache, detector, encoder):
