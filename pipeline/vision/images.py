@@ -1,5 +1,6 @@
 """This module cuts boxes out of a video's frames and encodes them as image vectors with the backbone."""
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -8,9 +9,13 @@ from posecast.core.arrays import Array
 from .frames import Frames
 from .network import Network
 
+THIRD = np.array([1, 2, 3, 2, 1], np.float32) / 9  # the bilinear filter that shrinks an image to a third
+
 
 def resize(image: Array, size: tuple[int, int]) -> Array:
     """Resize RGB bytes to (width, height), bilinear with antialiasing."""
+    if image.shape[:2] == (3 * size[1], 3 * size[0]):  # as by default; OpenCV applies this filter four times as fast
+        return cv2.resize(cv2.sepFilter2D(image, -1, THIRD, THIRD), size, interpolation=cv2.INTER_NEAREST_EXACT)
     return np.asarray(Image.fromarray(np.ascontiguousarray(image)).resize(size, Image.Resampling.BILINEAR))
 
 
