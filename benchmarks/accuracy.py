@@ -16,7 +16,7 @@ from training import NAMES, build, plain_step
 
 from posecast.cache import Windows
 from posecast.cache.manifest import Manifest
-from posecast.train.models.layers.precision import has_bfloat16
+from posecast.train.runtime.hardware import has_bfloat16
 from posecast.train.scoring.scorer import Scorer
 
 SEEDS, BATCH, SCORED_EVERY = (0, 1, 2), 32, 5

@@ -145,7 +145,7 @@ def read_sweep(
     try:
         about = msgspec.convert(table | ({"dataset": dataset} if dataset else {}), SweepTable)
     except msgspec.ValidationError as error:
-        raise SettingsError(f"[sweep] needs dataset, and may have protocol, at_ms and actions: {error}") from None
+        raise SettingsError(f"the keys of [sweep] are dataset, protocol, at_ms and actions: {error}") from None
     for value, choices in ((about.dataset, DATASETS), (about.protocol, PROTOCOLS)):
         if value not in choices:
             raise SettingsError(f"[sweep] has the unknown value {value!r}: use one of {', '.join(choices)}")

@@ -41,7 +41,7 @@ class Camera:
     def network_for(self, images: Any, poses: Array, pixels: Any) -> Network:
         """Return the network bound to `images` (frames, vectors or None), for windows that end with `poses`."""
         if images is None and self._run.needs_images:
-            raise InputError(f"{self._run.folder} uses an image: give the last observed pose's RGB frame as image=")
+            raise InputError(f"{self._run.folder} uses an image: pass the last observed RGB frame as `image`")
         if images is None:
             return self.network(None, len(poses))
         pixels = [None] * len(poses) if pixels is None else pixels

@@ -67,6 +67,13 @@ class Skeleton:
         return np.array([pair for pair in enumerate(self.parents) if pair[1] >= 0], np.intp).reshape(-1, 2)
 
     @property
+    def bone_matrix(self) -> NDArray[np.float32]:
+        """The matrix from joints to the bones that end in them. A joint without a parent keeps its position."""
+        matrix = np.eye(len(self.joints), dtype=np.float32)
+        matrix[*self.bones.T] = -1
+        return matrix
+
+    @property
     def mirror_order(self) -> NDArray[np.intp]:
         """The order of joints that swaps left and right."""
         order = np.arange(len(self.joints))

@@ -65,11 +65,12 @@ class FramePlan:
 
 
 def plan_frames(times: Array, fps: float, start: float | None = None) -> FramePlan:
-    """Plan frames at `fps` from samples at strictly rising `times`. Frame 0 is at `start`, or at the first sample.
+    """Return the samples and weights that resample a recording to `fps`. Its `times` must rise strictly.
 
-    Samples at that rate, or at a multiple of it, are frames as they are. Otherwise a frame is interpolated if the
-    next sample comes within JITTER_S, and extrapolated from the last two if not. Extrapolating a slower recording
-    would make up poses, so it is always interpolated, and `looks_ahead` marks the frames that this concerns.
+    Frame 0 is at `start`, or at the first sample. Samples at that rate, or at a multiple of it, are frames as they
+    are. An observed pose must not depend on the future. So any other frame is interpolated only if the next sample
+    comes within JITTER_S after it, and else extrapolated from the last two. Extrapolating a slower recording would
+    make up poses, so it is always interpolated, and `looks_ahead` marks the frames that use a later sample.
     """
     stamps = np.asarray(times, np.float64)
     start = float(stamps[0]) if start is None else start

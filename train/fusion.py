@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def fit_fused(trainer: Trainer, run: Run) -> None:
-    """Train a copy of `run` without images, then `run` itself, and record in `run` whose weights forecast."""
+    """Train a copy of `run` without images, then `run` itself, and record in `run` whose weights are kept."""
     stopper, plain = trainer.stopper, _plain_run(run)
     if not (run.is_finished and run.has_weights):
         log.info("first without the image, for the error that the image must beat")

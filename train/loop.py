@@ -24,7 +24,7 @@ from .run import Run
 from .runtime.state import TrainingState
 from .runtime.stopping import Stopper
 from .runtime.tensorboard import tensorboard
-from .schedules import learning_rate
+from .schedules import is_clean_finish, learning_rate
 from .scoring.calibration import calibrate
 from .scoring.scorer import Scorer
 from .storage.tensors import BEST
@@ -116,9 +116,12 @@ class Trainer:
         left = batches[progress.batch :][: settings.steps and settings.steps - progress.step]
         bar = {"desc": f"epoch {progress.epoch + 1}", "initial": progress.batch, "total": len(batches), "leave": False}
         for numbers in progress_bar(left, **bar, delay=2, disable=not group.is_main):
+            group.adjust_threads()
             group.seed(settings.seed, progress.step)
             own = group.share(numbers)
             weight = len(own) * group.size / len(numbers)  # so that every window counts alike
+            if is_clean_finish(settings, progress, len(batches)):
+                augment = augment.only_mirroring()
             state.step(augment(own), learning_rate(settings, progress, len(batches)), weight)
             if self.stopper.should_stop():
                 break

@@ -130,7 +130,7 @@ class Run:
 
     @property
     def weights_id(self) -> str:
-        """This hash identifies the weights that forecast."""
+        """This hash identifies the kept weights."""
         checksums = read_metadata(self.weights_path)["crc32"]
         return fingerprint({name: value for name, value in checksums.items() if name.startswith("model.")})
 
@@ -167,7 +167,7 @@ class Run:
         return notes
 
     def radius(self, with_image: bool = True) -> Radius | None:
-        """Return the radius, if one was fitted for the weights that forecast."""
+        """Return the model of the forecasts' 90% error radius, if one was fitted for the kept weights."""
         if not (self / RADIUS).exists():
             return None
         is_current = read_metadata(self / RADIUS).get("weights") == self.weights_id

@@ -100,8 +100,8 @@ def new_run(
     out: Path, config: Config, manifest: Manifest, training: Windows, fingerprint: str, group: ProcessGroup
 ) -> Run:
     """Return the record of a run that starts now. Nothing is written yet."""
-    settings, model = config.settings, config.model_class
-    batch_size = model.batch_size or (manifest.traits.gpu_batch if group.device.type == "cuda" else CPU_BATCH)
+    settings, model, on_gpu = config.settings, config.model_class, group.device.type == "cuda"
+    batch_size = model.default_batch(settings) or (manifest.traits.gpu_batch if on_gpu else CPU_BATCH)
     while batch_size > MIN_BATCH and len(training) < MIN_STEPS * batch_size:
         batch_size //= 2
     poses = training.positions.take(training.index["row"][:: max(len(training) // 100, 1)])[:, 0]

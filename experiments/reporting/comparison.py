@@ -17,6 +17,7 @@ CONDITIONS: dict[str, Callable[[Run], str]] = {
     "history": lambda run: f"{run.observed} frames",
     "augmentation": lambda run: "+".join(sorted(run.settings.augmentations)) or "none",
     "budget": lambda run: _budget(run.settings),
+    "optimiser": lambda run: "Muon" if run.settings.muon else "Adam",
     "starting weights": lambda run: run.settings.init or "random",
     "training windows": lambda run: run.fingerprint[:8],
 }

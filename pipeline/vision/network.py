@@ -61,11 +61,11 @@ def once(load: Callable[[], "Network"]) -> Callable[[], "Network"]:
 
 
 class Network:
-    """An image network on the device that `machine` names.
+    """An image network that runs on `machine.device`, with `machine.workers` threads.
 
-    `build` makes a torch module that takes (batch, height, width, 3) uint8 and has the attributes `size` (width,
-    height) and `weights_sha256`. `identity` holds the settings that determine its output. `live` gives each image all
-    the cores, for low latency instead of high throughput.
+    The argument `build` makes a torch module that takes (batch, height, width, 3) uint8 and has the attributes `size`
+    (width, height) and `weights_sha256`. `identity` holds the settings that determine its output. `live` gives each
+    image all the cores, for low latency instead of high throughput.
     """
 
     def __init__(self, identity: Mapping[str, Any], build: Callable[[], Any], machine: Machine, live: bool) -> None:

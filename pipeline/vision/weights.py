@@ -53,7 +53,7 @@ def converted_path(identity: Mapping[str, Any]) -> Path:
 
 
 def has_encoder(settings: Mapping[str, Any]) -> bool:
-    """Return whether the backbone can be loaded on a CPU without downloading anything."""
+    """Return whether the image backbone's weights, or their ONNX conversion, are already on this machine."""
     return converted_path(encoder_identity(settings)).exists() or has_backbone_file(settings)
 
 

@@ -132,6 +132,14 @@ def test_the_papers_recipe_prepares_its_way_and_shows_its_figure(cli, raw, tmp_p
     assert (run["paper"], run["scores"]["with_features"]) == (105.46, True)
 
 
+# The flags that the changelog gives for going on with a sweep of each version.
+EARLIER_DEFAULTS = {
+    "0.2.0": "",
+    "0.3.0": "--muon 0 --learning-rate 5e-3 --epochs 20 --weight-decay 0.05",
+    "0.4.0": "--muon 0 --learning-rate 5e-3 --epochs 40",
+}
+
+
 @pytest.fixture
 def released(cli, tmp_path):
     """Sweep again over what a released version left with --discard-weights."""
@@ -141,20 +149,18 @@ def released(cli, tmp_path):
         shutil.copytree(HERE / "released" / f"{version}-{kind}", tmp_path / "runs")
         recipe = b'[sweep]\ndataset = "clips"\n[train]\nwidth = 4\nblocks = 1\nsteps = 3\n[grid]\nseed = [0]'
         words = ["sweep", write(tmp_path, {"grid.toml": recipe}) / "grid.toml", "--out", tmp_path / "runs"]
-        return lambda *flags, status=0: cli(*words, *flags, status=status)
+        return lambda *flags, status=0: cli(*words, *EARLIER_DEFAULTS[version].split(), *flags, status=status)
 
     return start
 
 
-@pytest.mark.parametrize(
-    ("version", "flags"), [("0.2.0", []), ("0.3.0", ["--epochs", "20", "--weight-decay", "0.05"]), ("0.4.0", [])]
-)
-def test_scores_of_released_versions_stay(released, tmp_path, version, flags):
+@pytest.mark.parametrize("version", EARLIER_DEFAULTS)
+def test_scores_of_released_versions_stay(released, tmp_path, version):
     sweep = released(version)
     stored = json.loads((tmp_path / "runs/seed=0/result.json").read_text())["scores"]["mpjpe"]
-    assert sweep(*flags, "--json")["table"][0]["mpjpe"]["mean"] == stored
-    assert f"The model is {'traj-gcn' if version == '0.2.0' else 'joint-mixer'}." in sweep(*flags, "--table")
-    assert "0 of 1 runs" in sweep(*flags, "--steps", "4", "--table")
+    assert sweep("--json")["table"][0]["mpjpe"]["mean"] == stored
+    assert f"The model is {'traj-gcn' if version == '0.2.0' else 'joint-mixer'}." in sweep("--table")
+    assert "0 of 1 runs" in sweep("--steps", "4", "--table")
 
 
 @pytest.mark.parametrize("field", ["run.json fingerprint", "result.json fingerprint", "result.json protocol"])

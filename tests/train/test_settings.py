@@ -88,7 +88,7 @@ def test_a_configs_keywords_give_it_again_and_its_identity_follows_what_decides(
     assert choose(width=8).identity == choose(options={"width": 8}).identity != choose(width=9).identity
 
 
-@pytest.mark.parametrize(("model", "whole"), [("joint-mixer", 128), ("traj-gcn", 64)])
+@pytest.mark.parametrize(("model", "whole"), [("joint-mixer", 256), ("traj-gcn", 64)])
 def test_a_default_batch_is_halved_for_few_windows(ntu, tmp_path, monkeypatch, model, whole):
     small = {"model": model, "width": 4, "blocks": 1, "steps": 1, "device": "cpu"}
     assert train(ntu, "ntu", tmp_path / "few", **small).settings.batch_size == 16

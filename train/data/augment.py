@@ -2,6 +2,8 @@
 
 import logging
 import math
+from copy import copy
+from typing import Self
 
 import numpy as np
 import torch
@@ -33,14 +35,18 @@ class Augmenter:
                 log.info("--augment %s is skipped: it needs %s", kind, need)
                 self._kinds.remove(kind)
         self._other_side = torch.tensor(skeleton.mirror_order)
-        self._bones = torch.eye(len(skeleton.joints))  # from joints to the bones that end in them
-        self._bones[*torch.from_numpy(skeleton.bones.T)] = -1
+        self._bones = torch.from_numpy(skeleton.bone_matrix)
         self._joints = self._bones.inverse()
         # Consecutive windows lie in one span of usable frames. Count the spare frames before and after each window.
         begins = np.flatnonzero(np.diff(index["row"], prepend=-2) != 1)
         lengths = np.diff(begins, append=len(index))
         self._before = torch.from_numpy(np.arange(len(index)) - begins.repeat(lengths))
         self._after = torch.from_numpy(lengths.repeat(lengths) - 1) - self._before
+
+    def only_mirroring(self) -> Self:
+        limited = copy(self)
+        limited._kinds = self._kinds & {"mirror"}
+        return limited
 
     def __call__(self, numbers: Tensor) -> Batch:
         if not self._kinds:
@@ -68,9 +74,8 @@ class Augmenter:
     def _of_joints(self, mirrored: Tensor) -> Tensor:
         """Return (windows, joints, joints): the linear maps over joints that stretch bones and swap left and right."""
         change = self._uniform("stretch", STRETCH, len(mirrored), len(self._other_side))
-        lengths = 1 + (change + change[:, self._other_side]) / 2 * (
-            self._bones.sum(dim=1) == 0
-        )  # a top joint has no bone
+        has_parent = self._bones.sum(dim=1) == 0
+        lengths = 1 + (change + change[:, self._other_side]) / 2 * has_parent
         stretched = self._joints @ (lengths[:, :, None] * self._bones)
         return torch.where(mirrored, stretched[:, self._other_side], stretched)
 

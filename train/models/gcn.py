@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from posecast.cache.manifest import Traits
 from posecast.core.errors import SettingsError
+from posecast.train.runtime.hardware import has_bfloat16, keep_freed_memory
 from posecast.train.settings import TrainSettings
 
 from .layers.gate import ImageGate
 from .layers.graph import Block, Layer
-from .layers.precision import has_bfloat16, keep_freed_memory
 from .model import Model, Values, distances
 
 # Below this many activations in a pass over the data, loading the compiled kernels takes longer than they save.
@@ -34,6 +34,9 @@ class GCN(Model):
     @classmethod
     def has_images(cls, settings: TrainSettings, options: Values) -> bool:
         return bool(options["iaa"])
+
+    def hidden_layers(self) -> list[nn.Module]:
+        return [module for module in self.modules() if isinstance(module, Block)]
 
     def accelerate(self, device: torch.device, windows: int, precision: str) -> str:
         """Only the residual blocks and the gate multiply in bfloat16, and the weights stay float32.

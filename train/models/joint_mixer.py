@@ -19,26 +19,34 @@ import torch
 from torch import Tensor, nn
 
 from posecast.cache.manifest import Traits
+from posecast.core.errors import SettingsError
 from posecast.motion.axes import across_axis
 from posecast.motion.landmarks import LANDMARKS
+from posecast.train.runtime.hardware import has_bfloat16, keep_freed_memory
+from posecast.train.settings import TrainSettings
 
+from .layers.graph import mix_nodes
 from .layers.heading import BodyFrame
 from .layers.mirror import Mirror
 from .layers.mixing import Block, Fusion, Slots, zero_linear
-from .layers.precision import has_bfloat16, keep_freed_memory
 from .model import DataSpec, Model, Values, distances
 from .rig import FUTURE, OBSERVED, OTHER_SIDE, Rig, make_rig
 
 RECENT, STRIDE = 11, 8  # the model reads the last frame, the RECENT before it, and every STRIDE-th older frame
 SHARED = 4  # each joint also gets SHARED linear mixtures of the last SHARED frame-to-frame steps of all slots
 MAX_SHARING = 64  # with more slots the mixtures are left out, since their weights grow quadratically
+BONE_STEPS, BONE_MM = (
+    3,
+    10,
+)  # the option `bones` adds the last steps of a joint's bone, and its direction at this length
 POSE_MM = 100
 OFFSET_MM, STEP_MM = 8, 2  # up to about these sizes an input is linear, and beyond them logarithmic
 
 RECIPE: dict[str, Any] = {
-    "epochs": 40,
+    "epochs": 14,
     "schedule": "cycle",
-    "learning_rate": 5e-3,
+    "learning_rate": 8e-3,
+    "muon": 1.0,
     "weight_decay": 0.15,
     "average": 0.1,
     "augment": "mirror+turn+resize+tempo+stretch",
@@ -46,20 +54,21 @@ RECIPE: dict[str, Any] = {
 # Human3.6M has long takes with little noise, and the same bones throughout.
 H36M_RECIPE = RECIPE | {
     "observed": 50,
-    "epochs": 10,
-    "learning_rate": 4e-3,
-    "weight_decay": 0.05,
+    "epochs": 13,
     "augment": "mirror+turn+resize+tempo+reverse",
-    "width": 96,
-    "dropout": 0.2,
-    "nearness": 1.4,
+    "clean_finish": 0.08,
+    "width": 128,
+    "bottleneck": 12,
+    "nearness": 1.3,
+    "bones": True,
+    "adjacency": True,
+    "swiglu": True,
 }
-FINE_TUNING_RECIPE = RECIPE | {"epochs": 5, "learning_rate": 1.5e-3, "weight_decay": 0.05}
+FINE_TUNING_RECIPE = RECIPE | {"epochs": 5, "learning_rate": 1.5e-3, "muon": 0.0, "weight_decay": 0.05}
 
 
 class JointMixer(Model):
     name = "joint-mixer"
-    batch_size = 128
     fuses_images = True
     training_options = ("dropout", "nearness")
     frames: Tensor
@@ -67,6 +76,7 @@ class JointMixer(Model):
     horizon_weights: Tensor
     mean_pose: Tensor
     whitening: Tensor
+    to_bones: Tensor
 
     @dataclass(frozen=True, kw_only=True)
     class Options:
@@ -79,6 +89,13 @@ class JointMixer(Model):
         nearness: float = 1.0  # the loss weighs frame k by 1 / k to this power
         mirror: bool = True  # whether a forecast is averaged with that of the mirror image
         landmarks: bool = False  # whether the weights are indexed by landmark, and not by joint
+        bones: bool = False  # whether a joint also reads the direction and the motion of the bone that ends in it
+        adjacency: bool = False  # whether joints also exchange whole vectors, through a learned matrix
+        swiglu: bool = False  # whether each joint's own layers have a gated activation
+
+        def __post_init__(self) -> None:
+            if self.landmarks and (self.bones or self.adjacency):
+                raise SettingsError("the option landmarks needs bones=false and adjacency=false")
 
     def __init__(self, data: DataSpec, options: Options) -> None:
         super().__init__(data, options)
@@ -97,13 +114,15 @@ class JointMixer(Model):
 
         shared = SHARED if steps >= SHARED and slots <= MAX_SHARING else 0
         self.share = nn.Linear(shared * slots * 3, shared * slots * 3, bias=False) if shared else None
-        self.entry = nn.Linear(3 * (1 + 2 * steps + shared), width)
+        self.register_buffer("to_bones", torch.from_numpy(skeleton.bone_matrix), persistent=False)
+        extra = shared + (min(steps, BONE_STEPS) + 1 if options.bones else 0)  # vectors beside a joint's own steps
+        self.entry = nn.Linear(3 * (1 + 2 * steps + extra), width)
         self.identity = nn.Parameter(0.3 * torch.randn(slots, width))
-        shape = (slots, width, options.bottleneck, options.hidden, options.dropout)
+        shape = (slots, width, options.bottleneck, options.hidden, options.dropout, options.adjacency, options.swiglu)
         self.blocks = nn.ModuleList(Block(*shape) for _ in range(options.blocks))
         self.norm = nn.LayerNorm(width)
         self.exit_sizes = zero_linear(width, basis.shape[1] * 3)
-        self.exit_weights = zero_linear(width, basis.shape[1] * (steps + shared)) if steps else None
+        self.exit_weights = zero_linear(width, basis.shape[1] * (steps + extra)) if steps else None
         self.fusion = Fusion(data.image_size, width) if data.image_size else None
         self.trains_in_bfloat16 = False
         if options.landmarks:
@@ -119,12 +138,19 @@ class JointMixer(Model):
         recipe = FINE_TUNING_RECIPE if given.get("init") else H36M_RECIPE if traits.published_recipes else RECIPE
         return recipe | {"mirror": "mirror" in str(given.get("augment", recipe["augment"]))}
 
+    @classmethod
+    def default_batch(cls, settings: TrainSettings) -> int:
+        return 256 if settings.muon else 128  # Muon's update costs the same for any batch
+
     @property
     def rig(self) -> Rig[Tensor]:
         return Rig(*map(self.get_buffer, Rig._fields))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return self.adamw_groups([module.weight for module in self.modules() if isinstance(module, nn.Linear)])
+
+    def hidden_layers(self) -> list[nn.Module]:
+        return [self.entry, *(module for module in self.blocks.modules() if isinstance(module, nn.Linear))]
 
     def accelerate(self, device: torch.device, windows: int, precision: str) -> str:
         """Only the blocks use bfloat16, and only in training: positions and their steps need more digits."""
@@ -227,10 +253,16 @@ class JointMixer(Model):
         motion = [
             _compress(torch.cat([(past[..., :-3] - last.repeat(1, 1, frames - 1)) / OFFSET_MM, steps / STEP_MM], 2))
         ]
+        vectors = [steps]  # those that the forecast is a weighted sum of
         if self.share:
             recent = slots.gather(steps[..., -3 * SHARED :]).unflatten(2, (SHARED, 3)).transpose(1, 2)
             shared = slots.scatter(self.share(recent.flatten(1)).view(recent.shape).transpose(1, 2).flatten(2))
-            steps, motion = torch.cat([steps, shared], dim=2), [*motion, _compress(shared / STEP_MM)]
+            vectors, motion = [*vectors, shared], [*motion, _compress(shared / STEP_MM)]
+        if self.options.bones:
+            bone_steps = mix_nodes(self.to_bones, steps[..., -3 * BONE_STEPS :])
+            direction = nn.functional.normalize(mix_nodes(self.to_bones, last), dim=2)
+            vectors += [bone_steps, BONE_MM * direction]
+            motion += [_compress(bone_steps / STEP_MM), 2 * direction]
         inputs = torch.cat([*motion, (last - mean_pose) / POSE_MM], dim=2)
 
         with self._precision(past.device):
@@ -242,7 +274,7 @@ class JointMixer(Model):
             sizes, weights = self.exit_sizes(h), self.exit_weights(h) if self.exit_weights else None
         coefficients = POSE_MM * sizes.to(past.dtype)
         if weights is not None:
-            filtered = weights.to(past.dtype).unflatten(2, (count, -1)) @ steps.unflatten(2, (-1, 3))
+            filtered = weights.to(past.dtype).unflatten(2, (count, -1)) @ torch.cat(vectors, 2).unflatten(2, (-1, 3))
             coefficients = coefficients + filtered.flatten(2)
         return (coefficients if follows is None else coefficients + follows @ coefficients).unflatten(2, (count, 3))
 

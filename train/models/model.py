@@ -13,6 +13,7 @@ from posecast.cache.manifest import Traits
 from posecast.core.errors import SettingsError
 from posecast.core.settings import flag
 from posecast.motion.skeleton import Skeleton
+from posecast.train.runtime.muon import Muon
 from posecast.train.settings import TrainSettings
 
 from .options import ModelFlags
@@ -43,7 +44,6 @@ class Model(nn.Module):
     name: ClassVar[str]
     Options: ClassVar[Any]  # a frozen dataclass
     training_options: ClassVar[tuple[str, ...]] = ("dropout",)  # the options that fine-tuning may change
-    batch_size: ClassVar[int | None] = None  # the default batch size; None lets the device decide
     clip_norm: ClassVar[float | None] = None  # the norm at which the gradient is clipped
     loss_unit_mm: ClassVar[float] = 1  # the loss is divided by this before the backward pass
     rolls_out: ClassVar[bool] = False  # whether the same weights forecast any number of frames
@@ -64,6 +64,11 @@ class Model(nn.Module):
     def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
         """Return the model's default settings and options for a dataset. `given` has the window and user settings."""
         return {}
+
+    @classmethod
+    def default_batch(cls, settings: TrainSettings) -> int | None:
+        """Return the batch size for data that is large enough, or None to let the device decide."""
+        return None
 
     @classmethod
     def default_options(cls) -> dict[str, Any]:
@@ -104,8 +109,16 @@ class Model(nn.Module):
 
     def optimiser(self, settings: TrainSettings, capturable: bool) -> torch.optim.Optimizer:
         """Return the model's optimiser, whose state must be tensors. The trainer sets each group's "lr" every step."""
-        groups = self.parameter_groups()
-        return torch.optim.Adam(groups, weight_decay=settings.weight_decay, fused=True, capturable=capturable)
+        groups, kind = self.parameter_groups(), Muon if settings.muon else torch.optim.Adam
+        if settings.muon:
+            matrices = dict.fromkeys(p for layer in self.hidden_layers() for p in layer.parameters() if p.ndim == 2)
+            groups = [group | {"params": [p for p in group["params"] if p not in matrices]} for group in groups]
+            groups.append({"params": list(matrices), "muon": settings.muon})
+        return kind(groups, weight_decay=settings.weight_decay, fused=True, capturable=capturable)
+
+    def hidden_layers(self) -> list[nn.Module]:
+        """Return the layers whose weight matrices --muon trains."""
+        return [module for module in self.modules() if isinstance(module, nn.Linear)]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Return Adam's groups. By default, --weight-decay is an L2 penalty on every weight."""

@@ -25,7 +25,6 @@ class OwnModel(Model):
 
     module_class: ClassVar[type[nn.Module]]
     source: ClassVar[Any]  # the class, FILE.py:CLASS or MODULE:CLASS that the user gave
-    batch_size = JointMixer.batch_size
     probe_device = "cpu"  # not all code runs on the meta device
     training_options = ()
 
@@ -49,6 +48,10 @@ class OwnModel(Model):
     @classmethod
     def recipe(cls, traits: Traits, given: Values) -> dict[str, Any]:
         return {key: value for key, value in JointMixer.recipe(traits, given).items() if hasattr(TrainSettings, key)}
+
+    @classmethod
+    def default_batch(cls, settings: TrainSettings) -> int:
+        return JointMixer.default_batch(settings)
 
     @classmethod
     def default_options(cls) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import atexit
 import gc
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,12 +14,15 @@ from torch import Tensor, distributed
 
 from posecast.core.devices import choose_device
 
+from .threads import Threads
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
     device: torch.device  # the device of this process
     rank: int = 0
     size: int = 1
+    adjust_threads: Callable[[], None] = lambda: None  # called between batches
 
     @property
     def is_main(self) -> bool:
@@ -59,10 +62,10 @@ def process_group(device: str) -> Iterator[ProcessGroup]:
     """Yield the group, with this process's device for --device. Only rank 0 logs its progress."""
     size = int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
     on = torch.device(choose_device(device, int(os.environ["LOCAL_RANK"]) if size > 1 else None))
-    with torch.cuda.device(on) if on.type == "cuda" else nullcontext():
+    with torch.cuda.device(on) if on.type == "cuda" else nullcontext(), closing(Threads()) as threads:
         if size > 1 and not distributed.is_initialized():
             join("cpu:gloo,cuda:nccl" if on.type == "cuda" else "gloo")
-        group = ProcessGroup(on, distributed.get_rank() if size > 1 else 0, size)
+        group = ProcessGroup(on, distributed.get_rank() if size > 1 else 0, size, threads.adjust)
         if not group.is_main:
             logging.getLogger("posecast").setLevel(logging.ERROR)
         yield group

@@ -1,4 +1,4 @@
-"""All that changes while a run trains: its weights, their moving average, Adam's state and its progress."""
+"""All that changes while a run trains: its weights, their moving average, the optimiser's state and its progress."""
 
 import json
 import logging
@@ -96,7 +96,7 @@ class TrainingState:
                 old.unlink()
 
     def save(self, seconds: float) -> None:
-        """Write the weights that forecast, the log, and the checkpoint, which only resuming needs.
+        """Write the kept weights, the log, and the checkpoint, which only resuming needs.
 
         The checkpoint goes last, so that the others are never behind it. The very first goes before them, since
         without it they would look like a run whose checkpoint was deleted.

@@ -35,7 +35,7 @@ def calibration_scorer(run: Run, validation: Scorer) -> Scorer:
 
 
 def calibrate(run: Run, validation: Scorer) -> None:
-    """Save a radius for the weights that forecast: with the image, without it, or both."""
+    """Save a radius for the kept weights: with the image, without it, or both."""
     scorer = calibration_scorer(run, validation)
     if not len(scorer.numbers) or len(set(units_of(scorer)[1])) < MIN_SAMPLES:
         frames = run.observed + run.future

@@ -118,6 +118,7 @@ class Scorer:
         """Yield the rows of `numbers` that each batch has, its windows and their forecast."""
         batches, own = self._frames.with_images(images_of), self.group.share(torch.arange(len(self.numbers)))
         for rows in own.split(batches.inference_batch) if len(own) else ():
+            self.group.adjust_threads()
             span = slice(int(rows[0]), int(rows[-1]) + 1)
             poses, image = batches.gather(torch.from_numpy(self.numbers[span]))
             with torch.no_grad():

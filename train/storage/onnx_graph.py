@@ -21,7 +21,7 @@ ARCHITECTURE = "architecture.onnx"  # the graph of a user's own model, into whic
 
 
 def onnx_graph(run: Run) -> tuple[bytes, Path]:
-    """Return the graph of the weights that forecast, and where it is kept.
+    """Return the graph of the kept weights, and where it is kept.
 
     It maps `observed` (batch, observed, joints, 3), and `features` if the run uses images, to `future`. Poses are
     uncentred millimetres. The file's name hashes the weights and the graph, so no stale or damaged file is used.

@@ -67,7 +67,8 @@ def test_bfloat16_gradients_point_the_same_way(name, device):
 
 
 @pytest.mark.parametrize("activation", [nn.Tanh, lambda: nn.LeakyReLU(0.2)])
-def test_one_compiled_layer_against_float64_with_its_own_mask(activation):
+def test_one_compiled_layer_against_float64_with_its_own_mask(activation, monkeypatch):
+    monkeypatch.setattr("posecast.train.models.layers.compiled.MAX_STRIP", 512)
     torch.manual_seed(0)
     layer = Layer(nn.Identity(), 7, 100, activation, 0.2)  # a whole strip and a part of one
     nn.init.normal_(layer[1].weight, 0, 3)
@@ -82,6 +83,18 @@ def test_one_compiled_layer_against_float64_with_its_own_mask(activation):
     ours = torch.autograd.grad(found, [h, *layer.parameters()], pull)
     theirs = torch.autograd.grad(expected, [h, *plain.parameters()], pull.double())
     assert (flat(ours) - flat(theirs)).norm() < 1e-3 * flat(theirs).norm()
+
+
+def test_a_compiled_layer_reads_and_rounds_bfloat16_as_torch_does():
+    torch.manual_seed(0)
+    layer, (h, pull) = Layer(nn.Identity(), 7, 100, nn.Tanh, 0.0), torch.randn(2, 50, 7, 100).bfloat16()
+    layer.compiled = True
+    found, expected = layer(h.requires_grad_()), layer(h.float())
+    assert found.dtype == torch.bfloat16 and found.equal(expected.bfloat16())
+    assert layer(h, skip=torch.ones(50, 7, 100)).equal(expected + 1)  # the residual sum stays float32
+    ours, theirs = (flat(torch.autograd.grad(out, h, pull.to(out.dtype))) for out in (found, expected))
+    assert (ours - theirs).norm() < 2**-7 * theirs.norm()
+    assert layer(h * torch.nan).isnan().all()
 
 
 def test_compiled_dropout_is_independent_between_steps_windows_and_positions():
@@ -128,13 +141,14 @@ def descend(model, optimiser, batch):
 
 
 @cuda
+@pytest.mark.parametrize("muon", [0, 1])
 @pytest.mark.parametrize("name", MODELS)
-def test_graphed_steps_equal_eager_ones_and_never_wait_for_the_device(name):
+def test_graphed_steps_equal_eager_ones_and_never_wait_for_the_device(name, muon):
     device, losses = torch.device("cuda"), []
     for captured_size in (24, 1000):  # no batch has the second, so every step is eager
         torch.manual_seed(0)
         model = build(name, blocks=2).to(device)
-        optimiser = model.optimiser(TrainSettings(), capturable=True)
+        optimiser = model.optimiser(TrainSettings(muon=muon), capturable=True)
         step = GraphedStep(partial(descend, model, optimiser), optimiser, captured_size)
         poses = torch.randn(24, 42, 22, 3, device=device).cumsum(1) * 10
         losses.append([])

@@ -6,6 +6,7 @@ import torch
 from runs import GATED, build
 
 from posecast.cache import Skeleton
+from posecast.core.errors import SettingsError
 from posecast.train.models import MODELS
 from posecast.train.models.inception import FILTERS, Inception
 from posecast.train.models.layers.dct import Cosines, dct_matrix
@@ -185,12 +186,26 @@ def test_the_mixers_forecast_for_a_mirror_image_is_the_mirror_image():
 
 
 @pytest.mark.parametrize(("joints", "observed", "future"), [(2, 1, 1), (5, 2, 3), (22, 50, 25), (500, 1000, 1000)])
-def test_the_mixer_takes_any_skeleton_and_window_in_under_5_million_parameters(joints, observed, future):
+@pytest.mark.parametrize("options", [{}, {"bones": True, "adjacency": True, "swiglu": True}])
+def test_the_mixer_takes_any_skeleton_and_window_in_under_5_million_parameters(joints, observed, future, options):
     skeleton = Skeleton(joints=list(map(str, range(joints))), parents=list(range(-1, joints - 1)), root="0")
-    model = build("joint-mixer", observed=observed, future=future, skeleton=skeleton)
+    model = build("joint-mixer", observed=observed, future=future, skeleton=skeleton, **options)
     loss, forecast = model.loss(torch.randn(2, observed + future, joints, 3))
     assert loss.isfinite() and forecast.shape == (2, future, joints, 3)
     assert sum(weights.numel() for weights in model.parameters()) < 5_000_000
+
+
+def test_with_bones_a_joint_can_be_forecast_along_its_bone():
+    skeleton = Skeleton(joints=["hip", "knee"], parents=[-1, 0], root="hip")
+    model = build("joint-mixer", observed=2, future=1, skeleton=skeleton, bones=True)
+    model.exit_weights.bias.data[-1] = 1  # the last vector is the bone's direction, 10 mm long; the basis is 0.15
+    observed = torch.tensor([[0.0, 0, 100], [300, -400, 100]]).expand(1, 2, 2, 3)
+    torch.testing.assert_close(model(observed)[0, 0, 1], torch.tensor([300.9, -401.2, 100]))
+
+
+def test_options_that_are_indexed_by_joint_are_refused_with_landmarks():
+    with pytest.raises(SettingsError, match="landmarks needs bones=false"):
+        build("joint-mixer", landmarks=True, adjacency=True)
 
 
 def test_the_mixer_whitens_many_smooth_steps():

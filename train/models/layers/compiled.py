@@ -1,5 +1,6 @@
 """The numba kernels as one torch operation on a CPU: a layer's batch norm, activation, dropout and residual sum."""
 
+import math
 from typing import Any
 
 import numba
@@ -11,6 +12,7 @@ from posecast.core.arrays import Array
 
 from . import kernels
 
+MAX_STRIP = 8192  # positions; wide strips stream from memory, and their statistics stay in the cache
 _NO_SKIP, _NO_KEYS = np.empty((0, 0), np.float32), np.empty(0, np.uint32)
 
 
@@ -39,9 +41,9 @@ class _Training(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
         (d_out,), (y, *statistics) = incoming, ctx.saved_tensors
-        d_y, d_weight, d_bias = torch.empty(y.shape), torch.empty_like(statistics[0]), torch.empty_like(statistics[0])
+        d_y, d_weight, d_bias = y.new_empty(y.shape), torch.empty_like(statistics[0]), torch.empty_like(statistics[0])
         gradients = (_rows(d_y), d_weight.numpy(), d_bias.numpy())
-        kernels.backward(_rows(y), _rows(d_out), *gradients, *_arrays(statistics), *ctx.rest)
+        kernels.backward(_strip(y), _rows(y), _rows(d_out), *gradients, *_arrays(statistics), *ctx.rest)
         return d_y, d_out if ctx.needs_input_grad[1] else None, d_weight, d_bias, None, None
 
 
@@ -50,13 +52,21 @@ def _forward(y: Tensor, skip: Tensor | None, statistics: Any, *rest: Any) -> Ten
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     if torch.get_num_threads() != threads:  # numba shares OpenMP with torch, and resets it to all cores at its start
         torch.set_num_threads(threads)
-    out = torch.empty(y.shape)
-    kernels.forward(_rows(y), _NO_SKIP if skip is None else _rows(skip), _rows(out), *_arrays(statistics), *rest)
+    out = (y if skip is None else skip).new_empty(y.shape)
+    added = _NO_SKIP if skip is None else _rows(skip)
+    kernels.forward(_strip(y), _rows(y), added, _rows(out), *_arrays(statistics), *rest)
     return out
 
 
+def _strip(y: Tensor) -> int:
+    """Return the width of equal strips that keep every thread busy. It has no effect on the result."""
+    positions, threads = y[0].numel(), torch.get_num_threads()
+    return 64 * math.ceil(positions / 64 / threads / math.ceil(positions / threads / MAX_STRIP))
+
+
 def _rows(activations: Tensor) -> Array:
-    return activations.detach().float().contiguous().numpy().reshape(len(activations), -1)
+    rows = activations.detach().contiguous().flatten(1)
+    return (rows.view(torch.uint16) if rows.dtype == torch.bfloat16 else rows).numpy()
 
 
 def _arrays(tensors: Any) -> tuple[Array, ...]:

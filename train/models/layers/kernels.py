@@ -1,7 +1,8 @@
 """Batch norm, activation, dropout and the residual sum as one compiled pass over memory, and its gradient.
 
-Arrays are (batch, positions) in float32. Each thread takes a strip of positions that fits its cache. Neither the
-activations nor the dropout mask are kept: the backward pass computes them again, which is cheaper than reading them.
+Activations and their gradients are (batch, positions), in float32 or in bfloat16, whose bits NumPy holds as uint16.
+The arithmetic is float32. Each thread takes a strip of positions. Neither the activations nor the dropout mask are
+kept: the backward pass computes them again, which is cheaper than reading them.
 """
 
 from typing import Any
@@ -14,8 +15,26 @@ from numpy import uint32 as u32
 from posecast.core.arrays import Array
 from posecast.core.compiling import compiled, inner
 
-STRIP = 512
 TANH = -1.0  # this value of `slope` selects tanh; any other is the slope of a leaky ReLU
+
+
+@inner
+def _wide(stored: Any) -> Any:
+    """Return a stored number as float32."""
+    if isinstance(stored, np.uint16):
+        return u32(u32(stored) << u32(16)).view(f32)
+    else:
+        return stored
+
+
+@inner
+def _like(stored: Any, value: Any) -> Any:
+    """Return the float32 `value` in the format of `stored`, rounded to the nearest with ties to even."""
+    if isinstance(stored, np.uint16):
+        bits = f32(value).view(u32)
+        return np.uint16(u32(bits + u32(0x7FFF) + u32(u32(bits >> u32(16)) & u32(1))) >> u32(16))
+    else:
+        return value
 
 
 @inner
@@ -43,12 +62,11 @@ def _is_kept(key: u32, position: int, dropped: u32) -> Any:
 
 @inner
 def _forward(
-    strip: int, y: Array, skip: Array, out: Array,
+    first: int, last: int, y: Array, skip: Array, out: Array,
     weight: Array, bias: Array, mean: Array, variance: Array, keys: Array, dropout: float, slope: Any, eps: Any,
 ) -> None:  # fmt: skip
     """Compute one strip. Training passes dropout `keys`, one a window; `mean` and `variance` are then outputs."""
-    first = strip * STRIP
-    span = slice(first, first + STRIP)
+    span = slice(first, last)
     weight, bias, mean, variance = weight[span], bias[span], mean[span], variance[span]
     windows, count = len(y), len(weight)
     if len(keys):
@@ -58,11 +76,11 @@ def _forward(
         for window in range(windows):
             row = y[window, span]
             for i in range(count):
-                mean[i] += row[i] - origin[i]
-                variance[i] += (row[i] - origin[i]) ** 2
+                mean[i] += _wide(row[i]) - _wide(origin[i])
+                variance[i] += (_wide(row[i]) - _wide(origin[i])) ** 2
         for i in range(count):
             variance[i] = (variance[i] - mean[i] ** 2 / f32(windows)) / f32(windows)
-            mean[i] = origin[i] + mean[i] / f32(windows)
+            mean[i] = _wide(origin[i]) + mean[i] / f32(windows)
     scale = np.empty(count, f32)
     for i in range(count):
         scale[i] = weight[i] / np.sqrt(variance[i] + eps)
@@ -70,21 +88,20 @@ def _forward(
     for window in range(windows):
         row, result, key = y[window, span], out[window, span], keys[window] if len(keys) else u32(0)
         for i in range(count):
-            value = _activate((row[i] - mean[i]) * scale[i] + bias[i], slope)[0]
-            result[i] = value * (gain if _is_kept(key, first + i, dropped) else f32(0))
+            value = _activate((_wide(row[i]) - mean[i]) * scale[i] + bias[i], slope)[0]
+            result[i] = _like(result[i], value * (gain if _is_kept(key, first + i, dropped) else f32(0)))
         if len(skip):
             row = skip[window, span]
             for i in range(count):
-                result[i] += row[i]
+                result[i] = _like(result[i], _wide(result[i]) + _wide(row[i]))
 
 
 @inner
 def _backward(
-    strip: int, y: Array, d_out: Array, d_y: Array, d_weight: Array, d_bias: Array,
+    first: int, last: int, y: Array, d_out: Array, d_y: Array, d_weight: Array, d_bias: Array,
     weight: Array, bias: Array, mean: Array, variance: Array, keys: Array, dropout: float, slope: Any, eps: Any,
 ) -> None:  # fmt: skip
-    first = strip * STRIP
-    span = slice(first, first + STRIP)
+    span = slice(first, last)
     weight, bias, mean, variance = weight[span], bias[span], mean[span], variance[span]
     d_weight, d_bias = d_weight[span], d_bias[span]
     windows, count = len(y), len(weight)
@@ -96,26 +113,27 @@ def _backward(
     for window in range(windows):
         row, incoming, result, key = y[window, span], d_out[window, span], d_y[window, span], keys[window]
         for i in range(count):
-            rate = _activate((row[i] - mean[i]) * inverse[i] * weight[i] + bias[i], slope)[1]
-            result[i] = incoming[i] * rate * (gain if _is_kept(key, first + i, dropped) else f32(0))
+            rate = _activate((_wide(row[i]) - mean[i]) * inverse[i] * weight[i] + bias[i], slope)[1]
+            rate *= gain if _is_kept(key, first + i, dropped) else f32(0)
+            result[i] = _like(result[i], _wide(incoming[i]) * rate)
         for i in range(count):
-            d_bias[i] += result[i]
-            d_weight[i] += result[i] * (row[i] - mean[i]) * inverse[i]
+            d_bias[i] += _wide(result[i])
+            d_weight[i] += _wide(result[i]) * (_wide(row[i]) - mean[i]) * inverse[i]
     share = f32(1 / windows)
     for window in range(windows):
         row, result = y[window, span], d_y[window, span]
         for i in range(count):
-            through_statistics = share * (d_bias[i] + d_weight[i] * (row[i] - mean[i]) * inverse[i])
-            result[i] = weight[i] * inverse[i] * (result[i] - through_statistics)
+            through_statistics = share * (d_bias[i] + d_weight[i] * (_wide(row[i]) - mean[i]) * inverse[i])
+            result[i] = _like(result[i], weight[i] * inverse[i] * (_wide(result[i]) - through_statistics))
 
 
 @compiled(parallel=True)
-def forward(y: Array, *rest: Any) -> None:
-    for strip in numba.prange(-(-y.shape[1] // STRIP)):
-        _forward(np.int64(strip), y, *rest)
+def forward(width: int, y: Array, *rest: Any) -> None:
+    for strip in numba.prange(-(-y.shape[1] // width)):
+        _forward(np.int64(strip) * width, np.int64(strip + 1) * width, y, *rest)
 
 
 @compiled(parallel=True)
-def backward(y: Array, *rest: Any) -> None:
-    for strip in numba.prange(-(-y.shape[1] // STRIP)):
-        _backward(np.int64(strip), y, *rest)
+def backward(width: int, y: Array, *rest: Any) -> None:
+    for strip in numba.prange(-(-y.shape[1] // width)):
+        _backward(np.int64(strip) * width, np.int64(strip + 1) * width, y, *rest)

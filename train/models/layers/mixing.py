@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .graph import mix_nodes
+
 IMAGE_WIDTH, IMAGE_DROPOUT = 32, 0.1
 
 
@@ -21,10 +23,22 @@ class Slots(NamedTuple):
         return of_slots if self.anchors is None else self.anchors @ of_slots
 
 
-class Block(nn.Module):
-    """Mixes the slots through a bottleneck, and then refines each joint alone."""
+class SwiGLU(nn.Module):
+    def forward(self, h: Tensor) -> Tensor:
+        gate, value = h.chunk(2, dim=-1)
+        return nn.functional.silu(gate) * value
 
-    def __init__(self, slots: int, width: int, bottleneck: int, hidden: int, dropout: float) -> None:
+
+class Block(nn.Module):
+    """A block mixes the joints through a bottleneck, and then applies an MLP to each joint alone.
+
+    `slots` is the number of joints or landmarks that are mixed. With `adjacency`, each joint also gets a learned
+    weighted sum of all joints' features. With `swiglu`, the MLP has a SwiGLU activation in place of GELU.
+    """
+
+    def __init__(
+        self, slots: int, width: int, bottleneck: int, hidden: int, dropout: float, adjacency: bool, swiglu: bool
+    ) -> None:
         super().__init__()
         narrow = min(bottleneck, max(4 * hidden // slots, 1))
         self.between = nn.Sequential(
@@ -32,16 +46,21 @@ class Block(nn.Module):
             *(nn.Linear(slots * narrow, hidden), nn.GELU(), nn.Dropout(dropout), nn.Linear(hidden, slots * narrow)),
             *(nn.Unflatten(1, (slots, narrow)), nn.Linear(narrow, width)),
         )
+        self.adjacency = nn.Parameter(torch.zeros(slots, slots)) if adjacency else None
+        inner, activation = (3 * width // 2, SwiGLU()) if swiglu else (2 * width, nn.GELU())
         self.within = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+            nn.LayerNorm(width), nn.Linear(width, 2 * inner if swiglu else inner), activation, nn.Linear(inner, width)
         )
 
     def forward(self, h: Tensor, slots: Slots) -> Tensor:
         norm, narrow, *mixing, widen = self.between
-        mixed = slots.gather(narrow(norm(h)))
+        normalised = norm(h)
+        mixed = slots.gather(narrow(normalised))
         for layer in mixing:
             mixed = layer(mixed)
         h = h + widen(slots.scatter(mixed))
+        if self.adjacency is not None:
+            h = h + mix_nodes(self.adjacency, normalised)
         return h + self.within(h)
 
 

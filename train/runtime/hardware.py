@@ -2,11 +2,13 @@
 
 import ctypes
 import platform
+from functools import cache
 from pathlib import Path
 
 import torch
 
 
+@cache
 def has_bfloat16(device: torch.device) -> bool:
     """Return whether `device` supports bfloat16 natively. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
