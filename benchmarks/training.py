@@ -15,7 +15,7 @@ from posecast.cache.manifest import Manifest
 NAMES = {"traj-gcn": "Traj-GCN", "msr-gcn": "MSR-GCN", "irb": "IRB"}
 WINDOWS = {"irb": {"observed": 10, "future": 25}}  # its paper's; the others have 12 + 30
 BATCHES = {"cpu": (256, 16), "cuda": (2048, 16)}
-MIXER_BATCH, IMAGE_SIZE = 128, 1536
+MIXER_BATCH, IMAGE_SIZE = 256, 1536
 SCORED = {"cpu": 1024, "cuda": 20_480}
 PLAIN_SCORING_BATCH = 128  # both sets of authors'
 

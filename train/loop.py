@@ -24,7 +24,7 @@ from .run import Run
 from .runtime.state import TrainingState
 from .runtime.stopping import Stopper
 from .runtime.tensorboard import tensorboard
-from .schedules import is_clean_finish, learning_rate
+from .schedules import learning_rate
 from .scoring.calibration import calibrate
 from .scoring.scorer import Scorer
 from .storage.tensors import BEST
@@ -120,8 +120,6 @@ class Trainer:
             group.seed(settings.seed, progress.step)
             own = group.share(numbers)
             weight = len(own) * group.size / len(numbers)  # so that every window counts alike
-            if is_clean_finish(settings, progress, len(batches)):
-                augment = augment.only_mirroring()
             state.step(augment(own), learning_rate(settings, progress, len(batches)), weight)
             if self.stopper.should_stop():
                 break

@@ -17,8 +17,3 @@ def learning_rate(settings: TrainSettings, progress: Progress, epoch_steps: int)
         "drop": DROP_FACTOR if progress.step >= DROP_AT_STEP else 1.0,
     }
     return settings.learning_rate * factors[settings.schedule]
-
-
-def is_clean_finish(settings: TrainSettings, progress: Progress, epoch_steps: int) -> bool:
-    """Return whether the next step lies in the last part of a cycle, which --clean-finish keeps from augmentation."""
-    return settings.schedule == "cycle" and progress.step >= (1 - settings.clean_finish) * settings.length(epoch_steps)

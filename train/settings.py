@@ -40,7 +40,6 @@ class TrainSettings(Settings):
     )
     decay: float = setting(0.96, "Factor of --schedule decay, applied every 2 epochs.", high=1)
     augment: str = setting("none", f"Data augmentation: none, or some of {'+'.join(AUGMENTATIONS)}." + BY_MODEL)
-    clean_finish: float = setting(0.0, "Augment only by mirror in this last fraction of a cycle." + BY_MODEL, high=1)
     average: float = setting(0.0, "Keep an EMA of the weights over this last fraction of steps." + BY_MODEL, high=1)
     keep: str = setting("best", "The weights to keep: best in validation, or last.", choices=("best", "last"))
     keep_epochs: int = setting(0, "Also keep the weights of this many last epochs, to average their scores.")

@@ -89,16 +89,3 @@ def test_an_average_over_all_steps_is_the_mean_of_their_weights_and_training_goe
     torch.testing.assert_close(steps[-1]["model.exit_sizes.bias"], taken.mean(dim=0))
     plain = weights(fit("plain", steps=3, average=0, schedule="decay"))
     assert plain["model.exit_sizes.bias"].equal(taken[-1]) and not taken[-1].equal(taken[0])
-
-
-@pytest.mark.parametrize(("schedule", "turned"), [("cycle", [True] * 3 + [False]), ("decay", [True] * 4)])
-def test_a_clean_finish_only_mirrors_the_last_steps_of_a_cycle(fit, monkeypatch, schedule, turned):
-    seen = []
-    monkeypatch.setattr("posecast.train.runtime.state.TrainingState._descend", lambda _, batch, __: note(batch[0]))
-
-    def note(poses):
-        seen.append(bool(poses[:, -1, ROOT, 2].abs().max() > 1))  # the body walks along x
-        return torch.zeros(())
-
-    fit(steps=4, augment="mirror+turn", clean_finish=0.25, schedule=schedule)
-    assert seen == turned

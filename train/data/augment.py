@@ -2,8 +2,6 @@
 
 import logging
 import math
-from copy import copy
-from typing import Self
 
 import numpy as np
 import torch
@@ -42,11 +40,6 @@ class Augmenter:
         lengths = np.diff(begins, append=len(index))
         self._before = torch.from_numpy(np.arange(len(index)) - begins.repeat(lengths))
         self._after = torch.from_numpy(lengths.repeat(lengths) - 1) - self._before
-
-    def only_mirroring(self) -> Self:
-        limited = copy(self)
-        limited._kinds = self._kinds & {"mirror"}
-        return limited
 
     def __call__(self, numbers: Tensor) -> Batch:
         if not self._kinds:

@@ -56,7 +56,6 @@ H36M_RECIPE = RECIPE | {
     "observed": 50,
     "epochs": 13,
     "augment": "mirror+turn+resize+tempo+reverse",
-    "clean_finish": 0.08,
     "width": 128,
     "bottleneck": 12,
     "nearness": 1.3,

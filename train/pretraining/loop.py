@@ -15,6 +15,7 @@ from posecast.train.models.joint_mixer import JointMixer
 from posecast.train.models.model import DataSpec, distances
 from posecast.train.models.rig import FPS, FUTURE, OBSERVED, Rig
 from posecast.train.progress import Progress
+from posecast.train.runtime.muon import Muon
 from posecast.train.schedules import learning_rate
 from posecast.train.settings import AUGMENTATIONS, TrainSettings
 
@@ -30,6 +31,7 @@ SETTINGS = TrainSettings(
     steps=10_000,
     batch_size=384,
     learning_rate=3e-3,
+    muon=1.0,
     weight_decay=0.1,
     schedule="cycle",
     average=0.05,
@@ -86,13 +88,10 @@ def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer
     log.info("%.1f hours of motion; computing in %s", motions.hours, model.accelerate(torch.device("cpu"), 0, "auto"))
     batches = examples(motions, settings.batch_size)
     model.initialise(next(batches).poses for _ in range(INITIAL_BATCHES))
-    # Muon reaches Adam's error on the hidden matrices in about half of the steps.
-    matrices = [p for layer in (model.entry, model.blocks) for p in layer.parameters() if p.ndim == 2]
+    matrices = [p for layer in model.hidden_layers() for p in layer.parameters() if p.ndim == 2]
     others = [p for p in model.parameters() if all(p is not matrix for matrix in matrices)]
-    optimisers = [
-        torch.optim.Muon(matrices, weight_decay=settings.weight_decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, weight_decay=0, fused=True),
-    ]
+    decayed = {"params": matrices, "muon": settings.muon, "weight_decay": settings.weight_decay}
+    optimiser = Muon([decayed, {"params": others}], fused=True)
     average = deepcopy(model).eval().requires_grad_(False)
     for step, batch in zip(range(settings.steps), batches, strict=False):
         errors = distances(forecast(model, batch), batch.poses[:, OBSERVED:]) * model.horizon_weights[:, None]
@@ -100,9 +99,9 @@ def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer
         model.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), CLIP_NORM, foreach=True)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = learning_rate(settings, progress, settings.steps)
-            optimiser.step()
+        for group in optimiser.param_groups:
+            group["lr"] = learning_rate(settings, progress, settings.steps)
+        optimiser.step()
         for averaged, latest in zip(average.parameters(), model.parameters(), strict=True):
             averaged.lerp_(latest.detach(), 1 / (1 + settings.average * step))
         progress.step, progress.batch = step + 1, progress.batch + 1
