@@ -136,7 +136,7 @@ def test_the_papers_recipe_prepares_its_way_and_shows_its_figure(cli, raw, tmp_p
 EARLIER_DEFAULTS = {
     "0.2.0": "",
     "0.3.0": "--muon 0 --learning-rate 5e-3 --epochs 20 --weight-decay 0.05",
-    "0.4.0": "--muon 0 --learning-rate 5e-3 --epochs 40",
+    "0.4.0": "--muon 0 --learning-rate 5e-3 --epochs 40 --weight-decay 0.15",
 }
 
 

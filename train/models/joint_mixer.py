@@ -47,7 +47,7 @@ RECIPE: dict[str, Any] = {
     "schedule": "cycle",
     "learning_rate": 8e-3,
     "muon": 1.0,
-    "weight_decay": 0.15,
+    "weight_decay": 0.6,
     "average": 0.1,
     "augment": "mirror+turn+resize+tempo+stretch",
 }
@@ -55,6 +55,7 @@ RECIPE: dict[str, Any] = {
 H36M_RECIPE = RECIPE | {
     "observed": 50,
     "epochs": 13,
+    "weight_decay": 0.15,
     "augment": "mirror+turn+resize+tempo+reverse",
     "width": 128,
     "bottleneck": 12,
