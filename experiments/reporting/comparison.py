@@ -43,7 +43,7 @@ def compare(scorer: Scorer, variants: list[Variant], baselines: list[Variant]) -
 
 def caveats(comparison: Comparison, weightless: Sequence[Run]) -> list[str]:
     """Return a sentence for each caveat: data or runs left out, unequal training conditions, unfinished runs."""
-    scorer, variants, found = comparison.scorer, comparison.variants, []
+    scorer, variants, found = comparison.scorer, comparison.variants, [*comparison.scorer.notes]
     if scorer.windows.missing:
         found.append(f"The preparation is incomplete: {scorer.windows.missing}")
     if scorer.left_out:

@@ -4,11 +4,13 @@ import json
 import shutil
 
 import made
+import numpy as np
 import pytest
 import torch
 from runs import SMALL, history, prepare_people, weights
 
 from posecast.cache import PosecastError
+from posecast.pipeline import prepare
 from posecast.train import evaluate, train
 from posecast.train.run import PRETRAINED
 
@@ -135,3 +137,20 @@ def test_no_run_is_trained_under_the_name_of_the_shipped_weights(people, tmp_pat
     for out in ("pretrained", PRETRAINED):
         with pytest.raises(PosecastError, match="choose another --out"):
             train(people, "clips", out)
+
+
+@pytest.mark.parametrize("repeated", ["posing", "eating"])
+def test_a_published_protocol_keeps_only_the_clips_that_human36m_repeats_and_says_so(tmp_path, repeated):
+    random, files = np.random.default_rng(0), {}
+    for name in ("S1/walking_1", "S11/walking_1", *(f"S5/{a}_{take}" for a in ("walking", repeated) for take in "12")):
+        files[f"{name}.txt"] = made.rows_text(random.normal(0, 0.01, (340, 99)).cumsum(axis=0), ",")
+    files[f"S6/{repeated}_1.txt"] = files[f"S5/{repeated}_1.txt"]
+    prepare(cache := tmp_path / "shards", "h36m", [made.write(tmp_path / "raw", files)], jobs=1)
+    run = train(cache, "h36m", tmp_path / "run", steps=1, **SMALL)
+    every, drawn = (evaluate(cache, "h36m", run, protocol=protocol) for protocol in ("all", "p8"))
+    assert every["actions"] == ["walking"] and every["left_out"] == [f"S5_{repeated}_1"]
+    if repeated == "posing":
+        assert drawn["windows"] == 16 and not drawn["left_out"]
+        assert drawn["notes"][0].startswith("Not held out: S5_posing_1")
+    else:
+        assert drawn["windows"] == 8 and drawn["left_out"] == every["left_out"]

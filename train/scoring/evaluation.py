@@ -18,7 +18,7 @@ from posecast.train.storage.provenance import held_out
 from posecast.train.transfer import fit_run, rolls_out
 
 from .baselines import BASELINES
-from .protocols import choose_windows
+from .protocols import DRAWS, REPEATED_CLIPS, choose_windows, repeats_note
 from .scorer import Scorer
 from .scores import Scores
 
@@ -97,7 +97,7 @@ def evaluate(
         **{name.replace("-", "_"): summary for name, summary in baselines.items()},
         "left_out": scorer.left_out,
         "missing": asdict(windows.missing) if windows.missing else None,
-        "notes": notes + (trained.notes if trained else []),
+        "notes": notes + scorer.notes + (trained.notes if trained else []),
     }
 
 
@@ -133,9 +133,10 @@ def open_scorer(
         windows = Windows.of(
             manifest, split, observed=observed, future=future, with_features=with_features, partial=partial
         )
-        windows, left_out = held_out(windows, runs, manifest)
+        windows, left_out, seen = held_out(windows, runs, manifest, REPEATED_CLIPS if protocol in DRAWS else set())
         numbers = choose_windows(windows, protocol)
-        yield Scorer(manifest, windows, numbers, group, precision, free_bytes(group) // 2, left_out)
+        notes = [repeats_note(protocol, seen)] if seen else []
+        yield Scorer(manifest, windows, numbers, group, precision, free_bytes(group) // 2, left_out, notes)
 
 
 def _mean(scores: Sequence[Scores]) -> Scores:

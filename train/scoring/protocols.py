@@ -13,6 +13,8 @@ from posecast.core.errors import PosecastError, SettingsError
 DRAWS = {"p8": 4, "p256": 128}  # from each of an action's two takes
 PROTOCOLS = ("all", *DRAWS)
 SEED, LOWEST_DRAW, END_MARGIN, FIRST_FUTURE = 1234567890, 16, 150, 50
+# In h3.6m.zip these test files are also files of S6, S8 or S11, byte for byte. p8 and p256 cover them by definition.
+REPEATED_CLIPS = frozenset({"S5_posing_1", "S5_posing_2", "S5_sittingdown_2", "S5_smoking_1", "S5_smoking_2"})
 
 
 def horizons_ms(frames: int, fps: float) -> list[int]:
@@ -26,6 +28,13 @@ def scope(scores: Mapping[str, Any]) -> str:
     return (
         f"{scores['dataset']} {scores['split']}, protocol {scores['protocol']}: {scores['windows']:,} windows of "
         f"{scores['observed']} + {scores['future']} {frames}, {scores['joints']} joints, in mm, mean over {over}"
+    )
+
+
+def repeats_note(protocol: str, clips: list[str]) -> str:
+    return (
+        f"Not held out: {', '.join(clips)} are repeated among the training or validation files. "
+        f"{protocol} scores them, as published tables do; --protocol all leaves them out."
     )
 
 

@@ -45,6 +45,7 @@ class Scorer:
     precision: str = "auto"
     room: int = 0  # the bytes of frames and features that may be held on the device
     left_out: list[str] = field(default_factory=list)  # the clips that a run had seen
+    notes: list[str] = field(default_factory=list)  # caveats that every score of these windows needs
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -52,24 +52,33 @@ def seen_in_training(run: Run, manifest: Manifest, training: Windows, validation
     return Seen(learned, earlier.validated | validation.provenance()), validation
 
 
-def held_out(windows: Windows, runs: Sequence[Run], manifest: Manifest) -> tuple[Windows, list[str]]:
-    """Return the windows that may be scored for all of `runs`, and the names of the clips that were left out.
+def held_out(
+    windows: Windows, runs: Sequence[Run], manifest: Manifest, required: Set[str] = frozenset()
+) -> tuple[Windows, list[str], list[str]]:
+    """Return the windows that may be scored for all of `runs`, the clips left out, and those kept although seen.
 
     If the train split is asked for, nothing is left out. Otherwise a run's training recordings are left out, and so
-    are its validation recordings unless the val split is asked for.
+    are its validation recordings unless the val split is asked for. The clips that a protocol has `required` are kept,
+    if the runs have seen no others.
     """
     barred = Provenance()
     for run in runs if "train" not in windows.splits else ():
         seen = seen_by(run, manifest)
         barred |= seen.learned if "val" in windows.splits else seen.learned | seen.validated
     mask = windows.overlap(barred) if barred else np.zeros(len(windows), bool)
+    if (clips := _clips(windows, mask)) and required >= set(clips):
+        return windows, [], clips
     did = "learned from them" if "val" in windows.splits else "learned from them or chose its weights on them"
-    return _without(windows, mask, f"{runs[0] if len(runs) == 1 else 'one of the runs'} {did}")
+    return *_without(windows, mask, f"{runs[0] if len(runs) == 1 else 'one of the runs'} {did}"), []
+
+
+def _clips(windows: Windows, mask: np.ndarray) -> list[str]:
+    return [windows.clips[clip] for clip in np.unique(windows.index["clip"][mask])]
 
 
 def _without(windows: Windows, mask: np.ndarray, why: str) -> tuple[Windows, list[str]]:
     windows.require_some()
-    clips = [windows.clips[clip] for clip in np.unique(windows.index["clip"][mask])]
+    clips = _clips(windows, mask)
     if mask.all():
         raise PosecastError(
             f"none of the {windows.split} clips of {windows.folder} is held out, because {why}: "
