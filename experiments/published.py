@@ -20,8 +20,8 @@ def describe_run(run: Run, manifest: Manifest, scores: dict[str, Any]) -> Result
     """Return a run's scores and losses, with the published results for the same model."""
     progress, settings = run.progress(), run.settings
     published = published_figures(run, manifest, scores["protocol"])
-    whole_epochs = [row for row in progress.history if row["epoch"] % 1 == 0] or progress.history[-1:]
-    last = whole_epochs[-max(settings.keep_epochs, 1) :]
+    kept_epochs = [row for row in progress.history if row["epoch"] % 1 == 0][::-1][: settings.keep_epochs]
+    last = kept_epochs or progress.history[-1:]
     return Result(
         finished=run.is_finished,
         epochs=progress.history[-1]["epoch"] if progress.history else 0,

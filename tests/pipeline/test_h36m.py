@@ -63,7 +63,7 @@ def test_simlpe_trains_on_10_frames_and_is_rolled_out(prepared, cli, tmp_path):
     assert list(cli("evaluate", "h36m", "--run", tmp_path / "run", "--json")["at_ms"])[-1] == "1000"
 
 
-@pytest.mark.parametrize(("recipe", "runs"), [("irb-short", 3), ("irb-long", 3), ("irb-width", 5)])
+@pytest.mark.parametrize(("recipe", "runs"), [("irb-quick", 4), ("irb-short", 3), ("irb-long", 3), ("irb-width", 5)])
 def test_recipes_run_and_hide_published_figures_for_another_model(prepared, cli, tmp_path, recipe, runs):
     result = cli("sweep", recipe, "--out", tmp_path, "--steps", "1", "--blocks", "1", "--json")
     assert len(result["runs"]) == runs
