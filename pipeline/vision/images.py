@@ -10,12 +10,22 @@ from .frames import Frames
 from .network import Network
 
 THIRD = np.array([1, 2, 3, 2, 1], np.float32) / 9  # the bilinear filter that shrinks an image to a third
+EDGES = np.r_[0:6, -6:0]  # the rows or columns that the two outermost ones are made from
 
 
 def resize(image: Array, size: tuple[int, int]) -> Array:
     """Resize RGB bytes to (width, height), bilinear with antialiasing."""
-    if image.shape[:2] == (3 * size[1], 3 * size[0]):  # as by default; OpenCV applies this filter four times as fast
-        return cv2.resize(cv2.sepFilter2D(image, -1, THIRD, THIRD), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    width, height = size
+    if image.shape[:2] != (3 * height, 3 * width):
+        return _resize_with_pil(image, size)
+    # The default crop shrinks to a third, which OpenCV does three times as fast. It filters the edges differently.
+    small = cv2.resize(cv2.sepFilter2D(image, -1, THIRD, THIRD), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    small[[0, -1]] = _resize_with_pil(image[EDGES], (width, len(EDGES) // 3))[[0, -1]]
+    small[:, [0, -1]] = _resize_with_pil(image[:, EDGES], (len(EDGES) // 3, height))[:, [0, -1]]
+    return small
+
+
+def _resize_with_pil(image: Array, size: tuple[int, int]) -> Array:
     return np.asarray(Image.fromarray(np.ascontiguousarray(image)).resize(size, Image.Resampling.BILINEAR))
 
 

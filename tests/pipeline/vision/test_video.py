@@ -251,7 +251,7 @@ def test_the_cut_and_resize_equal_pils(corner):
     crop, expected = video.cut(frame, np.array(box)), frame.to_image().crop(box)
     np.testing.assert_array_equal(resize(crop, (224, 224)), expected.resize((224, 224), Image.Resampling.BILINEAR))
     differences = abs(resize(crop, (300, 300)).astype(int) - expected.resize((300, 300), Image.Resampling.BILINEAR))
-    assert differences[1:-1, 1:-1].max() <= 1 and differences.max() <= 8  # PIL rounds twice, and has another edge
+    assert differences.max() <= 1  # PIL rounds twice
 
 
 @pytest.mark.parametrize("shape", [(900, 900, 3), (450, 450, 3), (100, 100, 3), (300, 300, 3)])
