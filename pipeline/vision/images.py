@@ -18,7 +18,7 @@ def resize(image: Array, size: tuple[int, int]) -> Array:
     width, height = size
     if image.shape[:2] != (3 * height, 3 * width):
         return _resize_with_pil(image, size)
-    # The default crop shrinks to a third, which OpenCV does three times as fast. It filters the edges differently.
+    # The default crop shrinks to a third, which OpenCV does over twice as fast. It filters the edges differently.
     small = cv2.resize(cv2.sepFilter2D(image, -1, THIRD, THIRD), size, interpolation=cv2.INTER_NEAREST_EXACT)
     small[[0, -1]] = _resize_with_pil(image[EDGES], (width, len(EDGES) // 3))[[0, -1]]
     small[:, [0, -1]] = _resize_with_pil(image[:, EDGES], (len(EDGES) // 3, height))[:, [0, -1]]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -90,7 +90,7 @@ def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer
     model.initialise(next(batches).poses for _ in range(INITIAL_BATCHES))
     matrices = [p for layer in model.hidden_layers() for p in layer.parameters() if p.ndim == 2]
     others = [p for p in model.parameters() if all(p is not matrix for matrix in matrices)]
-    decayed = {"params": matrices, "muon": settings.muon, "weight_decay": settings.weight_decay}
+    decayed: dict[str, Any] = {"params": matrices, "muon": settings.muon, "weight_decay": settings.weight_decay}
     optimiser = Muon([decayed, {"params": others}], fused=True)
     average = deepcopy(model).eval().requires_grad_(False)
     for step, batch in zip(range(settings.steps), batches, strict=False):
