@@ -27,6 +27,7 @@ from posecast.train.settings import TrainSettings
 
 from .layers.graph import mix_nodes
 from .layers.heading import BodyFrame
+from .layers.kinematics import BoneLengths, Rotations
 from .layers.mirror import Mirror
 from .layers.mixing import Block, Fusion, Slots, zero_linear
 from .model import DataSpec, Model, Values, distances
@@ -35,10 +36,7 @@ from .rig import FUTURE, OBSERVED, OTHER_SIDE, Rig, make_rig
 RECENT, STRIDE = 11, 8  # the model reads the last frame, the RECENT before it, and every STRIDE-th older frame
 SHARED = 4  # each joint also gets SHARED linear mixtures of the last SHARED frame-to-frame steps of all slots
 MAX_SHARING = 64  # with more slots the mixtures are left out, since their weights grow quadratically
-BONE_STEPS, BONE_MM = (
-    3,
-    10,
-)  # the option `bones` adds the last steps of a joint's bone, and its direction at this length
+BONE_STEPS, BONE_MM = 3, 10  # `bones` adds the last steps of a joint's bone, and its direction at this length
 POSE_MM = 100
 OFFSET_MM, STEP_MM = 8, 2  # up to about these sizes an input is linear, and beyond them logarithmic
 
@@ -92,10 +90,13 @@ class JointMixer(Model):
         bones: bool = False  # whether a joint also reads the direction and the motion of the bone that ends in it
         adjacency: bool = False  # whether joints also exchange whole vectors, through a learned matrix
         swiglu: bool = False  # whether each joint's own layers have a gated activation
+        rotations: bool = False  # whether past and future motion are also expressed as rotations
+        bone_lengths: bool = False  # whether a last step corrects the lengths of the forecast's bones
 
         def __post_init__(self) -> None:
-            if self.landmarks and (self.bones or self.adjacency):
-                raise SettingsError("the option landmarks needs bones=false and adjacency=false")
+            for option in ("bones", "adjacency", "rotations", "bone_lengths") if self.landmarks else ():
+                if getattr(self, option):
+                    raise SettingsError(f"the option landmarks needs {option}=false")
 
     def __init__(self, data: DataSpec, options: Options) -> None:
         super().__init__(data, options)
@@ -116,6 +117,9 @@ class JointMixer(Model):
         self.share = nn.Linear(shared * slots * 3, shared * slots * 3, bias=False) if shared else None
         self.register_buffer("to_bones", torch.from_numpy(skeleton.bone_matrix), persistent=False)
         extra = shared + (min(steps, BONE_STEPS) + 1 if options.bones else 0)  # vectors beside a joint's own steps
+        self.rotations = Rotations(skeleton, width, basis.shape[1]) if options.rotations else None
+        self.bone_lengths = BoneLengths(skeleton, future) if options.bone_lengths else None
+        extra += min(steps, SHARED) if options.rotations else 0
         self.entry = nn.Linear(3 * (1 + 2 * steps + extra), width)
         self.identity = nn.Parameter(0.3 * torch.randn(slots, width))
         shape = (slots, width, options.bottleneck, options.hidden, options.dropout, options.adjacency, options.swiglu)
@@ -194,7 +198,8 @@ class JointMixer(Model):
 
         def forecast(poses: Tensor) -> Tensor:
             coefficients = self._coefficients(poses.transpose(1, 2).contiguous(), Slots(), context)
-            return poses[:, -1:] + _combine(self.basis, coefficients)
+            future = poses[:, -1:] + _combine(self.basis, coefficients)
+            return self.bone_lengths(poses[:, -1], future) if self.bone_lengths else future
 
         observed = observed.index_select(1, self.frames)
         if self.training or not self.mirror:
@@ -263,6 +268,9 @@ class JointMixer(Model):
             direction = nn.functional.normalize(mix_nodes(self.to_bones, last), dim=2)
             vectors += [bone_steps, BONE_MM * direction]
             motion += [_compress(bone_steps / STEP_MM), 2 * direction]
+        if self.rotations:
+            turning = self.rotations.shared_steps(last, steps[..., -3 * SHARED :])
+            vectors, motion = [*vectors, turning], [*motion, _compress(turning / STEP_MM)]
         inputs = torch.cat([*motion, (last - mean_pose) / POSE_MM], dim=2)
 
         with self._precision(past.device):
@@ -272,7 +280,10 @@ class JointMixer(Model):
                 h = block(h, slots)
             h = self.norm(h)
             sizes, weights = self.exit_sizes(h), self.exit_weights(h) if self.exit_weights else None
+            angles = self.rotations.angles(h) if self.rotations else None
         coefficients = POSE_MM * sizes.to(past.dtype)
+        if self.rotations and angles is not None:
+            coefficients = coefficients + self.rotations.displacements(last, angles.to(past.dtype))
         if weights is not None:
             filtered = weights.to(past.dtype).unflatten(2, (count, -1)) @ torch.cat(vectors, 2).unflatten(2, (-1, 3))
             coefficients = coefficients + filtered.flatten(2)

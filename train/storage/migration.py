@@ -19,7 +19,8 @@ GATE = {"iaa": None, "iaa_layers": 2, "dropout": 0.2}
 # Each model's options in formats 1 to 4, with the default for an option that was null or absent.
 OPTIONS: dict[str, dict[str, Any]] = {
     "joint-mixer": {"width": 64, "blocks": 3, "coefficients": 10, "nearness": 1.0, "dropout": 0.3}
-    | {"bottleneck": 8, "hidden": 256, "landmarks": False, "bones": False, "adjacency": False, "swiglu": False},
+    | {"bottleneck": 8, "hidden": 256, "landmarks": False}
+    | dict.fromkeys(("bones", "adjacency", "swiglu", "rotations", "bone_lengths"), False),
     "traj-gcn": GATE | {"width": 256, "blocks": 12, "coefficients": None},
     "msr-gcn": GATE | {"width": None, "coefficients": None, "range_output": False},
     "tim": GATE | {"blocks": 12},

@@ -186,7 +186,9 @@ def test_the_mixers_forecast_for_a_mirror_image_is_the_mirror_image():
 
 
 @pytest.mark.parametrize(("joints", "observed", "future"), [(2, 1, 1), (5, 2, 3), (22, 50, 25), (500, 1000, 1000)])
-@pytest.mark.parametrize("options", [{}, {"bones": True, "adjacency": True, "swiglu": True}])
+@pytest.mark.parametrize(
+    "options", [{}, dict.fromkeys(["bones", "adjacency", "swiglu", "rotations", "bone_lengths"], True)]
+)
 def test_the_mixer_takes_any_skeleton_and_window_in_under_5_million_parameters(joints, observed, future, options):
     skeleton = Skeleton(joints=list(map(str, range(joints))), parents=list(range(-1, joints - 1)), root="0")
     model = build("joint-mixer", observed=observed, future=future, skeleton=skeleton, **options)
@@ -203,9 +205,10 @@ def test_with_bones_a_joint_can_be_forecast_along_its_bone():
     torch.testing.assert_close(model(observed)[0, 0, 1], torch.tensor([300.9, -401.2, 100]))
 
 
-def test_options_that_are_indexed_by_joint_are_refused_with_landmarks():
-    with pytest.raises(SettingsError, match="landmarks needs bones=false"):
-        build("joint-mixer", landmarks=True, adjacency=True)
+@pytest.mark.parametrize("option", ["bones", "adjacency", "rotations", "bone_lengths"])
+def test_options_that_are_indexed_by_joint_are_refused_with_landmarks(option):
+    with pytest.raises(SettingsError, match=f"landmarks needs {option}=false"):
+        build("joint-mixer", landmarks=True, **{option: True})
 
 
 def test_the_mixer_whitens_many_smooth_steps():
