@@ -9,7 +9,10 @@ FILE    ?=
 SITE    ?=
 FORMAT  ?= onnx
 OUT     ?= gpu-results
-PYTHON  ?= python3
+PYTHON  ?= python$(file < .python-version)
+
+# A GPU host's torch is installed in the host's own Python, whatever its version.
+HOST_PYTHON ?= python3
 
 BIN      := .venv/bin
 POSECAST := $(BIN)/posecast
@@ -100,7 +103,7 @@ export: $(BASE) ## RUN as FORMAT=onnx, or DATASET as npz or pyskl
 	$(POSECAST) export $(FORMAT) $(if $(filter onnx,$(FORMAT)),"$$RUN",$(DATASET)) $(ARGS)
 test: $(DEV) ## Run the tests; those on real data need POSECAST_SAMPLES
 	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
-test-lowest: ## Run the tests on the lowest version of each dependency, in .venv/lowest; PYTHON should be 3.11
+test-lowest: ## Run the tests on the lowest version of each dependency, in .venv/lowest
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/pip install --quiet uv
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[yolo,dev]'
@@ -114,8 +117,8 @@ lint: $(DEV) ## Run ruff, mypy and import-linter
 bench: $(YOLO) ## Time posecast beside plain baselines
 	$(BIN)/python benchmarks/run.py $(ARGS)
 gpu: ## The CUDA tests and benchmarks in under 8 minutes, into OUT. It fetches nothing
-	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py "$$OUT" --wheels .wheels
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(HOST_PYTHON)) benchmarks/gpu.py "$$OUT" --wheels .wheels
 gpu-wheels: ## Download the wheels that GPU hosts often lack, for `make gpu` to carry
-	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --dest .wheels $(ARGS) "av>=19.2,<19.3" isal msgspec
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --dest .wheels $(ARGS) "av>=19.2,<19.3" "filelock>=4.7,<5" isal msgspec
 pretrained: $(BASE) ## Train the shipped weights again, from the CMU takes in RAW
 	$(BIN)/python -m posecast.train.pretraining "$$RAW" $(ARGS)

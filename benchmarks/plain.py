@@ -39,7 +39,7 @@ def read_positions(path: Path) -> np.ndarray:
 
 def unzip_and_parse(archive: Path, folder: Path) -> None:
     subprocess.run(["unzip", "-qj", archive, "-d", folder], check=True)
-    with multiprocessing.Pool(2) as pool:
+    with multiprocessing.get_context("fork").Pool(2) as pool:
         np.savez(folder / "clips.npz", *pool.map(read_positions, sorted(folder.glob("*.skeleton"))))
 
 

@@ -111,7 +111,7 @@ def write_shard(
         for name in names:
             pieces = [arrays[name] for arrays in clips if name in arrays]
             file[name] = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
-    write_atomically(path, image.getbuffer())
+    write_atomically(path, image.getvalue())
     _damage_mark(path).unlink(missing_ok=True)
 
 

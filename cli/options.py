@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -13,12 +13,10 @@ from posecast.cache.manifest import DEFAULT_NAME
 from posecast.core.settings import Settings, flag, value_type
 from posecast.pipeline.datasets import DATASETS
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def combine(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
+def combine[Function: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -44,7 +42,9 @@ part = click.option("--part", metavar="I/N", help="Do part I of N of the work, a
 minutes = click.option("--minutes", type=float, help="Stop cleanly after this long; the same command resumes.")
 
 
-def settings(*kinds: type[Settings], only: Iterable[str] = ()) -> Callable[[Function], Function]:
+def settings[Function: Callable[..., Any]](
+    *kinds: type[Settings], only: Iterable[str] = ()
+) -> Callable[[Function], Function]:
     """Add a flag for each field of `kinds`. An omitted flag arrives as None, so that a stored value is kept."""
     options = []
     for item in (item for kind in kinds for item in fields(kind) if not only or item.name in only):

@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from typing import TypeVar
 
 from .errors import SettingsError
 
-Item = TypeVar("Item")
 
-
-def take_part(items: Iterable[Item], part: str | None) -> list[Item]:
+def take_part[Item](items: Iterable[Item], part: str | None) -> list[Item]:
     """Return every Nth item from the Ith for `part` "I/N", or all for None. I may count from 0 or 1: 0/N is N/N."""
     if part is None:
         return list(items)

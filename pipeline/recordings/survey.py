@@ -4,7 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,8 +28,6 @@ MIN_TRIES, MAX_TRIES = 4, 200  # bounds on the files that may be opened, as some
 MIN_SHARED = 0.7  # a file with less than this share of the commonest joint set has another skeleton
 SPAN_S = 1.4  # the length of a default window
 MIN_WHOLE_SPANS = 0.3  # often lost joints are dropped until this share of the spans has no lost joint
-
-Result = TypeVar("Result")
 
 
 class Sample(NamedTuple):
@@ -55,7 +53,7 @@ class Survey:
                         self._samples += read
                         room -= file.copies[0].size if read else 0
 
-    def _each(self, items: Iterable[Sample] | Iterable[RawFile], work: Callable[..., Result]) -> list[Result]:
+    def _each[Result](self, items: Iterable[Sample] | Iterable[RawFile], work: Callable[..., Result]) -> list[Result]:
         results = []
         for item in items:
             try:

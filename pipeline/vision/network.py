@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from .cpu import MixedPrecisionNetwork, OnnxNetwork
 from .weights import DEFAULT_ENCODER, converted_path, detector_file, detector_identity, encoder_identity
 
 log = logging.getLogger(__name__)
-Item = TypeVar("Item")
 
 
 def build_backbone(settings: Mapping[str, Any]) -> Any:
@@ -84,7 +83,7 @@ class Network:
         self.size: tuple[int, int] = self._run.size
         self.weights_sha256: str = self._run.weights_sha256
 
-    def map(self, prepare: Callable[[Item], Array], items: Iterable[Item]) -> Iterator[Array]:
+    def map[Item](self, prepare: Callable[[Item], Array], items: Iterable[Item]) -> Iterator[Array]:
         """Yield the output for each item, in order. `prepare` makes the input image, on the workers."""
 
         def run(batch: list[Item]) -> Array:

@@ -4,7 +4,7 @@ The maps are matrices, so one ONNX graph serves every tracker and takes them as 
 """
 
 import math
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,10 +33,8 @@ SEGMENTS_MM = {
 TORSO = ("shoulder", "hip")
 HEADING_PARTS = (*TORSO, "wrist", "ankle")  # the left and right joint of any of these parts give the heading
 
-Matrix = TypeVar("Matrix")
 
-
-class Rig(NamedTuple, Generic[Matrix]):
+class Rig[Matrix](NamedTuple):
     """These matrices map a caller's joints, axes and frame rate to the model's, and back, as arrays or tensors."""
 
     landmarks: Matrix  # (1, landmarks, joints): picks each landmark's joint; the row of an absent one is zero

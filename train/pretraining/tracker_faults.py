@@ -79,11 +79,11 @@ def _noise_tracks(random: np.random.Generator) -> Array:
     bursts = np.exp(random.uniform(0.13, 0.48) * decaying(random.normal(size=(*shape[:2], 1)), 0.9))
     spikes = 1 + events(0.03) * random.uniform(2, 12, (*shape[:2], 1))
     noise = decaying(
-        random.normal(size=shape) * bursts * spikes, random.choice([0, 0.5, 0.8, 0.9, 0.9, 0.95, 0.95, 0.98])
+        random.normal(size=shape) * bursts * spikes, random.choice([0.0, 0.5, 0.8, 0.9, 0.9, 0.95, 0.95, 0.98])
     )
     noise += random.uniform(0, 0.7) * random.normal(size=shape) * bursts
     noise += decaying(8 * events(0.02) * random.normal(size=shape), 0.97)
-    noise = decaying(noise, random.choice([0, 0, 0.3, 0.6]))[:, -FRAMES:]  # the tracker's own smoothing
+    noise = decaying(noise, random.choice([0.0, 0.0, 0.3, 0.6]))[:, -FRAMES:]  # the tracker's own smoothing
     return 0.4 * noise / np.median(np.abs(np.diff(noise, axis=1)))
 
 

@@ -44,7 +44,7 @@ class Muon(torch.optim.Adam):
 
 def orthogonalised(matrices: Tensor) -> Tensor:
     """Return `matrices` (count, rows, columns) with all but their smallest singular values moved close to 1."""
-    x = torch.nn.functional.normalize(matrices, dim=(1, 2))  # type: ignore[arg-type]
+    x = torch.nn.functional.normalize(matrices, dim=(1, 2))
     x = x.bfloat16() if has_bfloat16(x.device) else x
     linear, cubic, quintic = QUINTIC
     for _ in range(ITERATIONS):

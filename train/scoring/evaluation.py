@@ -141,4 +141,5 @@ def open_scorer(
 
 def _mean(scores: Sequence[Scores]) -> Scores:
     parts = ("by_window", "by_frame", "by_joint")
-    return replace(scores[0], **{part: np.mean([getattr(each, part) for each in scores], axis=0) for part in parts})
+    window, frame, joint = (np.mean([getattr(each, part) for each in scores], axis=0) for part in parts)
+    return replace(scores[0], by_window=window, by_frame=frame, by_joint=joint)
