@@ -45,7 +45,7 @@ def write_downloads(folder: str | os.PathLike[str], telling: bool = True, videos
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for files in made:
                 archive.writestr(*files[number])
-        write_atomically(path, content.getbuffer())
+        write_atomically(path, content.getvalue())
     return folder
 
 

@@ -111,10 +111,13 @@ class Model(nn.Module):
         """Return the model's optimiser, whose state must be tensors. The trainer sets each group's "lr" every step."""
         groups, kind = self.parameter_groups(), Muon if settings.muon else torch.optim.Adam
         if settings.muon:
-            matrices = dict.fromkeys(p for layer in self.hidden_layers() for p in layer.parameters() if p.ndim == 2)
+            matrices = dict.fromkeys(self.hidden_matrices())
             groups = [group | {"params": [p for p in group["params"] if p not in matrices]} for group in groups]
             groups.append({"params": list(matrices), "muon": settings.muon})
         return kind(groups, weight_decay=settings.weight_decay, fused=True, capturable=capturable)
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        return [weights for layer in self.hidden_layers() for weights in layer.parameters() if weights.ndim == 2]
 
     def hidden_layers(self) -> list[nn.Module]:
         """Return the layers whose weight matrices --muon trains."""

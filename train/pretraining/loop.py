@@ -88,7 +88,7 @@ def pretrain(folder: Path, settings: TrainSettings) -> Iterator[tuple[JointMixer
     log.info("%.1f hours of motion; computing in %s", motions.hours, model.accelerate(torch.device("cpu"), 0, "auto"))
     batches = examples(motions, settings.batch_size)
     model.initialise(next(batches).poses for _ in range(INITIAL_BATCHES))
-    matrices = [p for layer in model.hidden_layers() for p in layer.parameters() if p.ndim == 2]
+    matrices = model.hidden_matrices()
     others = [p for p in model.parameters() if all(p is not matrix for matrix in matrices)]
     decayed: dict[str, Any] = {"params": matrices, "muon": settings.muon, "weight_decay": settings.weight_decay}
     optimiser = Muon([decayed, {"params": others}], fused=True)

@@ -1,6 +1,7 @@
 """The faults of real trackers, added to clean motion: jitter, spikes, frozen joints, low rates and tilted cameras."""
 
 import math
+from typing import SupportsFloat
 
 import numpy as np
 import torch
@@ -70,8 +71,8 @@ def _noise_tracks(random: np.random.Generator) -> Array:
     """Return (tracks, FRAMES, 3) of one random kind of noise: drifting, in bursts, with spikes and lasting jumps."""
     shape = (TRACKS_OF_A_KIND, 30 + FRAMES, 3)  # the filters settle in the first frames
 
-    def decaying(values: Array, kept: float) -> Array:
-        return lfilter([1], [1, -kept], values, axis=1)
+    def decaying(values: Array, kept: SupportsFloat) -> Array:
+        return lfilter([1], [1, -float(kept)], values, axis=1)
 
     def events(highest_share: float) -> Array:
         return random.random((*shape[:2], 1)) < random.uniform(0, highest_share)
@@ -79,11 +80,11 @@ def _noise_tracks(random: np.random.Generator) -> Array:
     bursts = np.exp(random.uniform(0.13, 0.48) * decaying(random.normal(size=(*shape[:2], 1)), 0.9))
     spikes = 1 + events(0.03) * random.uniform(2, 12, (*shape[:2], 1))
     noise = decaying(
-        random.normal(size=shape) * bursts * spikes, random.choice([0.0, 0.5, 0.8, 0.9, 0.9, 0.95, 0.95, 0.98])
+        random.normal(size=shape) * bursts * spikes, random.choice([0, 0.5, 0.8, 0.9, 0.9, 0.95, 0.95, 0.98])
     )
     noise += random.uniform(0, 0.7) * random.normal(size=shape) * bursts
     noise += decaying(8 * events(0.02) * random.normal(size=shape), 0.97)
-    noise = decaying(noise, random.choice([0.0, 0.0, 0.3, 0.6]))[:, -FRAMES:]  # the tracker's own smoothing
+    noise = decaying(noise, random.choice([0, 0, 0.3, 0.6]))[:, -FRAMES:]  # the tracker's own smoothing
     return 0.4 * noise / np.median(np.abs(np.diff(noise, axis=1)))
 
 

@@ -1,7 +1,6 @@
 """Muon (Jordan et al., 2024): momentum whose update of each weight matrix is made close to orthogonal.
 
-torch's own Muon handles one matrix at a time, always in bfloat16, and cannot be captured in a CUDA graph. For models
-of many small matrices that costs as much as the rest of a step, and far more on a CPU without bfloat16.
+torch's own Muon always iterates in bfloat16, which is very slow on a CPU that lacks it.
 """
 
 from collections import defaultdict
