@@ -20,7 +20,7 @@ BASE     := .venv/base.installed
 YOLO     := .venv/yolo.installed
 DEV      := .venv/dev.installed
 LOWEST   := .venv/lowest
-PYTEST    = pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+PYTEST    = pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 # The detector is AGPL, so it is installed only where crops will use it.
 DETECTS  := $(if $(findstring projection,$(ARGS))$(findstring --no-images,$(ARGS)),,\
               $(filter pku clips,$(DATASET))$(findstring detector,$(ARGS)))
@@ -51,9 +51,10 @@ $(YOLO): $(BASE)
 	$(BIN)/pip install --quiet --editable '.[yolo]'
 	@touch $@
 
-$(DEV): $(YOLO)
-	$(BIN)/pip install --quiet --editable '.[dev]'
-	@touch $@
+$(DEV): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[yolo,dev]'
+	@touch $(BASE) $(YOLO) $@
 
 install: $(BASE) ## Install into .venv
 demo: $(BASE) ## Synthetic downloads to trained models to a report

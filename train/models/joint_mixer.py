@@ -49,18 +49,21 @@ RECIPE: dict[str, Any] = {
     "average": 0.1,
     "augment": "mirror+turn+resize+tempo+stretch",
 }
-# Human3.6M has long takes with little noise, and the same bones throughout.
+# Human3.6M has long takes with little noise, the same bones throughout, and hips that never turn.
 H36M_RECIPE = RECIPE | {
     "observed": 50,
     "epochs": 13,
-    "weight_decay": 0.15,
-    "augment": "mirror+turn+resize+tempo+reverse",
+    "weight_decay": 0.3,
+    "augment": "mirror+resize+tempo+reverse",
     "width": 128,
+    "blocks": 5,
     "bottleneck": 12,
-    "nearness": 1.3,
+    "nearness": 1.6,
     "bones": True,
     "adjacency": True,
     "swiglu": True,
+    "rotations": True,
+    "bone_lengths": True,
 }
 FINE_TUNING_RECIPE = RECIPE | {"epochs": 5, "learning_rate": 1.5e-3, "muon": 0.0, "weight_decay": 0.05}
 
