@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from .errors import PosecastError, SettingsError
 from .settings import Settings, setting
@@ -32,6 +34,11 @@ class Machine(Settings):
         import joblib
 
         return int(joblib.cpu_count())
+
+
+@cache
+def cpu_has_bfloat16() -> bool:
+    return (about := Path("/proc/cpuinfo")).exists() and "avx512_bf16" in about.read_text()
 
 
 def choose_device(asked: str = "auto", local_rank: int | None = None) -> str:

@@ -113,6 +113,21 @@ def test_every_feature_equals_plain_float32(cli, ntu, filmed):
     assert min(cosines) >= 0.999
 
 
+def test_the_mixed_precision_backbone_equals_the_float32_one_on_any_cpu(ntu, filmed):
+    import av
+
+    from posecast.pipeline.vision.cpu import MixedPrecisionNetwork, OnnxNetwork
+    from posecast.pipeline.vision.weights import DEFAULT_ENCODER, converted_path
+
+    path = converted_path(DEFAULT_ENCODER)
+    networks = [runtime(path.read_bytes(), path, 1, 1) for runtime in (MixedPrecisionNetwork, OnnxNetwork)]
+    with av.open(filmed[JACKET_CLIP][0]) as container:
+        person = next(container.decode(video=0)).to_ndarray(format="rgb24")[90:990:3, 510:1410:3]
+    for image in (person, np.full_like(person, 128)):
+        mixed, exact = (network([image])[0] for network in networks)
+        assert mixed @ exact >= 0.999 * np.linalg.norm(mixed) * np.linalg.norm(exact)
+
+
 @pytest.mark.parametrize("model", ["traj-gcn", "msr-gcn"])
 def test_the_gated_models_train_on_the_clips_with_video(cli, ntu, tmp_path, model):
     cli("train", "ntu", "--model", model, "--iaa", "p1", "--iaa-layers", "1", "--epochs", "1", "--out", tmp_path)

@@ -1,6 +1,6 @@
 """Running a converted network on CPU cores.
 
-Each runtime is used where it is the faster: OpenVINO for the default backbone, and onnxruntime for the rest.
+Each runtime is used where it is the faster: OpenVINO for bfloat16, and onnxruntime for float32.
 """
 
 import sys
@@ -35,8 +35,8 @@ class OnnxNetwork:
 class MixedPrecisionNetwork:
     """An ONNX network run by OpenVINO. Only the default backbone uses it, as its mixed-precision accuracy is tested.
 
-    A processor that has bfloat16 uses it where its 8 bits of precision are enough: after the first residual block, and
-    for images that are not nearly flat.
+    It uses bfloat16 where 8 bits of precision are enough: after the first residual block, and for images that are not
+    nearly flat.
     """
 
     def __init__(self, onnx: bytes, path: Path, threads: int, streams: int) -> None:
@@ -48,8 +48,7 @@ class MixedPrecisionNetwork:
             raise PosecastError(f"{path} cannot be loaded ({error})") from error
         _, height, width, _ = model.input().shape
         self.size, self.weights_sha256 = (width, height), model.get_rt_info(["framework", "weights_sha256"]).astype(str)
-        self._is_mixed = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        parts = _split_after_first_block(openvino, model) if self._is_mixed else (model,)
+        parts = _split_after_first_block(openvino, model)
         # Pinned threads would land on the same cores as those of other jobs on the node.
         config = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
         config["ENABLE_HYPER_THREADING"] = True
@@ -72,7 +71,7 @@ class MixedPrecisionNetwork:
 
     def _steps(self, has_contrast: bool) -> list[tuple[int, str]]:
         """Return the parts to run in turn, each with its precision."""
-        return [(0, "f32"), (1, "bf16" if has_contrast else "f32")] if self._is_mixed else [(0, "f32")]
+        return [(0, "f32"), (1, "bf16" if has_contrast else "f32")]
 
 
 def _split_after_first_block(openvino: Any, model: Any) -> tuple[Any, Any]:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from posecast.core.arrays import Array
-from posecast.core.devices import Machine, choose_device
+from posecast.core.devices import Machine, choose_device, cpu_has_bfloat16
 from posecast.core.errors import PosecastError
 from posecast.core.files import write_atomically
 from posecast.core.onnx import export_onnx
@@ -73,7 +73,7 @@ class Network:
         self._room = threading.Semaphore(2 * streams)  # batches in flight, from all callers together
         self._batch, self.resizes_up_to = 1, 0  # the side of the largest crop that the device resizes itself
         if (device := choose_device(machine.device)) == "cpu":
-            runtime = MixedPrecisionNetwork if identity == DEFAULT_ENCODER else OnnxNetwork
+            runtime = MixedPrecisionNetwork if identity == DEFAULT_ENCODER and cpu_has_bfloat16() else OnnxNetwork
             path = converted_path(identity)
             self._run = _load_on_cpu(path, build, lambda onnx: runtime(onnx, path, machine.workers, streams))
         else:

@@ -3,9 +3,10 @@
 import ctypes
 import platform
 from functools import cache
-from pathlib import Path
 
 import torch
+
+from posecast.core.devices import cpu_has_bfloat16
 
 
 @cache
@@ -13,7 +14,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Return whether `device` supports bfloat16 natively. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return (about := Path("/proc/cpuinfo")).exists() and "avx512_bf16" in about.read_text()
+    return cpu_has_bfloat16()
 
 
 def keep_freed_memory() -> None:
