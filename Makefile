@@ -51,9 +51,11 @@ $(YOLO): $(BASE)
 	$(BIN)/pip install --quiet --editable '.[yolo]'
 	@touch $@
 
+# uv downloads and compiles in parallel, which halves the time of this 7 GB installation.
 $(DEV): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[yolo,dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --editable '.[yolo,dev]'
 	@touch $(BASE) $(YOLO) $@
 
 install: $(BASE) ## Install into .venv
