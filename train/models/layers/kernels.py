@@ -2,7 +2,8 @@
 
 Activations and their gradients are (batch, positions), in float32 or in bfloat16, whose bits NumPy holds as uint16.
 The arithmetic is float32. Each thread takes a strip of positions. Neither the activations nor the dropout mask are
-kept: the backward pass computes them again, which is cheaper than reading them.
+kept: the backward pass computes them again, which is cheaper than reading them. Sums over the batch go to arrays of
+the strip's own, since threads that write next to each other contend for cache lines.
 """
 
 from typing import Any
@@ -71,16 +72,15 @@ def _forward(
     windows, count = len(y), len(weight)
     if len(keys):
         origin = y[0, span]  # shifting by the first window avoids catastrophic cancellation in the variance
-        for i in range(count):
-            mean[i] = variance[i] = 0
+        sums, squares = np.zeros(count, f32), np.zeros(count, f32)
         for window in range(windows):
             row = y[window, span]
             for i in range(count):
-                mean[i] += _wide(row[i]) - _wide(origin[i])
-                variance[i] += (_wide(row[i]) - _wide(origin[i])) ** 2
+                sums[i] += _wide(row[i]) - _wide(origin[i])
+                squares[i] += (_wide(row[i]) - _wide(origin[i])) ** 2
         for i in range(count):
-            variance[i] = (variance[i] - mean[i] ** 2 / f32(windows)) / f32(windows)
-            mean[i] = _wide(origin[i]) + mean[i] / f32(windows)
+            variance[i] = (squares[i] - sums[i] ** 2 / f32(windows)) / f32(windows)
+            mean[i] = _wide(origin[i]) + sums[i] / f32(windows)
     scale = np.empty(count, f32)
     for i in range(count):
         scale[i] = weight[i] / np.sqrt(variance[i] + eps)
@@ -105,10 +105,9 @@ def _backward(
     weight, bias, mean, variance = weight[span], bias[span], mean[span], variance[span]
     d_weight, d_bias = d_weight[span], d_bias[span]
     windows, count = len(y), len(weight)
-    inverse = np.empty(count, f32)
+    inverse, sums, weighted_sums = np.empty(count, f32), np.zeros(count, f32), np.zeros(count, f32)
     for i in range(count):
         inverse[i] = f32(1) / np.sqrt(variance[i] + eps)
-        d_weight[i] = d_bias[i] = 0
     dropped, gain = u32(dropout * 2.0**32), f32(1 / (1 - dropout))
     for window in range(windows):
         row, incoming, result, key = y[window, span], d_out[window, span], d_y[window, span], keys[window]
@@ -117,13 +116,15 @@ def _backward(
             rate *= gain if _is_kept(key, first + i, dropped) else f32(0)
             result[i] = _like(result[i], _wide(incoming[i]) * rate)
         for i in range(count):
-            d_bias[i] += _wide(result[i])
-            d_weight[i] += _wide(result[i]) * (_wide(row[i]) - mean[i]) * inverse[i]
+            sums[i] += _wide(result[i])
+            weighted_sums[i] += _wide(result[i]) * (_wide(row[i]) - mean[i]) * inverse[i]
+    for i in range(count):
+        d_bias[i], d_weight[i] = sums[i], weighted_sums[i]
     share = f32(1 / windows)
     for window in range(windows):
         row, result = y[window, span], d_y[window, span]
         for i in range(count):
-            through_statistics = share * (d_bias[i] + d_weight[i] * (_wide(row[i]) - mean[i]) * inverse[i])
+            through_statistics = share * (sums[i] + weighted_sums[i] * (_wide(row[i]) - mean[i]) * inverse[i])
             result[i] = _like(result[i], weight[i] * inverse[i] * (_wide(result[i]) - through_statistics))
 
 
