@@ -18,7 +18,6 @@ from posecast.core.onnx import open_session
 from posecast.core.settings import flag
 from posecast.motion.axes import rotate
 from posecast.train.data.batches import Batches
-from posecast.train.models.model import distances
 from posecast.train.network import load_network
 from posecast.train.run import Run
 from posecast.train.runtime.distributed import ProcessGroup
@@ -95,11 +94,11 @@ class Scorer:
         for rows, poses, future in self._batches(forecast, images_of):
             if stop():
                 break
-            offsets = future - poses[:, now:]
-            missed, drift = offsets.norm(dim=-1), offsets[:, :, root, None]
-            curves = torch.stack(
-                [missed @ share, drift[:, :, 0].norm(dim=-1), distances(offsets, drift) @ share], dim=1
-            )
+            # With the axes first, sums over them and broadcasts over joints run along contiguous memory.
+            offsets = (future - poses[:, now:]).movedim(-1, 0).contiguous()
+            missed = offsets.square().sum(dim=0).sqrt()
+            from_root = (offsets - offsets[..., root, None]).square().sum(dim=0).sqrt()
+            curves = torch.stack([missed @ share, missed[:, :, root], from_root @ share], dim=1)
             by_window[rows] = curves[:, 0].mean(dim=1)
             by_frame.index_add_(0, action_of[rows], curves.double())
             by_joint.index_add_(0, action_of[rows], missed.mean(dim=1).double())
