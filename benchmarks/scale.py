@@ -8,6 +8,7 @@ import tempfile
 import time
 import zipfile
 from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 
 import click
@@ -16,16 +17,19 @@ import psutil
 from inputs import Inputs, clip_names, write_many_clips
 from measure import POSECAST, memory, quiet
 
+from posecast.cache.manifest import SPLITS
 from posecast.core.devices import Machine
+from posecast.pipeline.datasets import ntu
 from posecast.pipeline.preparation import register
 from posecast.pipeline.runner import run_stage
+from posecast.train.run import RUN_FILE, Run
 
-FRAMES, ARCHIVE_CLIPS, OPEN_FILES, JOB_MB = 8_200_000, 57_000, 256, 8000
+FRAMES, OPEN_FILES, JOB_MB = 8_200_000, 256, 8000
 
 
-def watch(title: str, *words: object) -> None:
-    """Run a command as a job of 8 GB and 256 open files."""
-    began, main, worker = time.perf_counter(), 0.0, 0.0
+def watch(title: str, *words: object, run: Path | None = None) -> None:
+    """Run a command as a job of 8 GB and 256 open files. A signal stops the training of `run` after its first step."""
+    began, main, worker, signalled = time.perf_counter(), 0.0, 0.0, False
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(
             [*POSECAST, *map(str, words)],
@@ -36,15 +40,35 @@ def watch(title: str, *words: object) -> None:
         )
         while process.poll() is None:
             main, worker = max([main, *memory([process])]), max([worker, *memory(process.children())])
+            if run and not signalled and (signalled := (run / RUN_FILE).exists()):
+                process.terminate()
             time.sleep(0.1)
         log.seek(0)
-        assert process.returncode == 0, log.read()
+        assert Run.open(run).progress().step == 1 if signalled else process.returncode == 0, log.read()
     seconds = time.perf_counter() - began
     print(f"{title}: {seconds:.1f} s, {main:.0f} MB; the largest worker {worker:.0f} MB", flush=True)
 
 
 def disk_gb(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*.*")) / 1e9
+
+
+def write_copies(inputs: Inputs, lengths: dict[str, int], names: list[str], raw: Path) -> int:
+    """Copy the clips in `lengths` under `names`, and return the number of frames written.
+
+    Each clip stays in its split, since a run refuses to validate on copies of its training clips.
+    """
+    raw.mkdir()
+    members, frames = inputs.members(".skeleton"), 0
+    for split in SPLITS:
+        clips, copies = ([name for name in given if ntu.place(name).split == split] for given in (lengths, names))
+        with zipfile.ZipFile(source := inputs.work / "split.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            for clip in clips:
+                archive.writestr(f"{clip}.skeleton", members[f"{clip}.skeleton"])
+        write_many_clips(source, raw / f"{split}.zip", copies)
+        frames += sum(lengths[clip] for clip in islice(cycle(clips), len(copies)))
+    os.sync()
+    return frames
 
 
 def add_features(work: Path, cache: Path, names: list[str]) -> None:
@@ -69,24 +93,24 @@ def add_features(work: Path, cache: Path, names: list[str]) -> None:
 def main(full: bool) -> None:
     with tempfile.TemporaryDirectory() as folder, quiet():
         inputs = Inputs.make(work := Path(folder), "cpu")
-        each = np.mean([len(arrays["action"]) for arrays in inputs.stored("parse").values()])
-        for count in (2400, 24_000, round(FRAMES / each))[: 2 + full]:
+        lengths = {clip: len(arrays["action"]) for clip, arrays in inputs.stored("parse").items()}
+        for count in (2400, 24_000, round(FRAMES / np.mean(list(lengths.values()))))[: 2 + full]:
             names, raw, cache = clip_names(count), work / "raw", work / f"shards-{count}"
-            raw.mkdir()
-            for first in range(0, count, ARCHIVE_CLIPS):
-                write_many_clips(inputs.skeletons, raw / f"{first}.zip", names[first : first + ARCHIVE_CLIPS])
-            os.sync()
-            title = f"prepare, {count:,} clips of {count * each:,.0f} frames"
+            title = f"prepare, {count:,} clips of {write_copies(inputs, lengths, names, raw):,} frames"
             watch(title, "prepare", "ntu", "--cache", cache, "--raw", raw, "--no-images")
             print(f"  {disk_gb(raw):.2f} GB of zips, {disk_gb(cache):.2f} GB of shards")
             shutil.rmtree(raw)
         watch("status", "status", "ntu", "--cache", cache)
-        first_step = ["train", "ntu", "--cache", cache, "--minutes", "1e-9", "--device", "cpu", "--out"]
-        for model in ("traj-gcn", "msr-gcn"):
-            watch(f"{model}, to the end of its first step", *first_step, work / model, "--model", model)
+
+        def first_step(name: str, *flags: str) -> None:
+            words = ["train", "ntu", "--cache", cache, "--device", "cpu", "--out", work / name, *flags]
+            watch(f"{name}, to the end of its first step", *words, run=work / name)
+
+        for model in ("joint-mixer", "traj-gcn", "msr-gcn"):
+            first_step(model, "--model", model)
         add_features(work, cache, names)
         print(f"  {disk_gb(next(cache.glob('ntu/default/features-*'))):.2f} GB of features")
-        watch("The same with the gate", *first_step, work / "gated", "--model", "msr-gcn", "--iaa", "p1")
+        first_step("msr-gcn with the gate", "--model", "msr-gcn", "--iaa", "p1")
 
 
 if __name__ == "__main__":
