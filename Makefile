@@ -115,7 +115,7 @@ lint: $(DEV) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@# mypy finds the package under its installed name through a link.
-	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$$PWD" "$$link/posecast" && MYPYPATH="$$link" $(BIN)/mypy
+	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$$PWD" "$$link/posecast" && MYPYPATH="$$link" $(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 bench: $(YOLO) ## Time posecast beside plain baselines
 	$(BIN)/python benchmarks/run.py $(ARGS)

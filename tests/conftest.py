@@ -83,6 +83,11 @@ def tiny_backbone(tmp_path_factory):
     return ["--backbone", "test_resnet", "--backbone-weights", str(path), "--input-px", "64"]
 
 
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that no worker is left running one of them alone at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_project.py", "test_samples.py", "test_slurm.py"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
         import torch

@@ -229,7 +229,7 @@ def test_the_authors_simlpe_weights_give_their_errors(samples, h36m, cache):
     )
 
 
-def test_live_forecasts_from_the_raw_clips_equal_those_from_their_shards(cli, samples, filmed, tmp_path):
+def test_live_forecasts_from_the_raw_clips_equal_those_from_their_shards(cli, samples, ntu, cache, filmed, tmp_path):
     import av
     import torch
 
@@ -238,18 +238,16 @@ def test_live_forecasts_from_the_raw_clips_equal_those_from_their_shards(cli, sa
     from posecast.train.run import Run
 
     skeletons = zipfile.ZipFile(samples / "ntu/nturgbd_skeletons_s001_to_s017.zip")
-    names = dict(zip(filmed, filmed, strict=True)) | {"S001C001P006R001A043": JACKET_CLIP}  # one for validation
-    for name, clip in names.items():
+    for clip, (video, _) in filmed.items():
         text = skeletons.read(f"nturgb+d_skeletons/{clip}.skeleton")
-        made.write(tmp_path / "raw", {f"{name}.skeleton": text, f"{name}_rgb.avi": filmed[clip][0].read_bytes()})
-    where, folder = ["--cache", tmp_path], tmp_path / "run"
-    cli("prepare", "ntu", "--raw", tmp_path / "raw", *where)
+        made.write(tmp_path / "raw", {f"{clip}.skeleton": text, video.name: video.read_bytes()})
+    folder = tmp_path / "run"
     shape = ["--width", "32", "--blocks", "2", "--iaa", "p1", "--iaa-layers", "1", "--keep", "last"]
-    cli("train", "ntu", *where, "--out", folder, *shape, "--epochs", "10", "--learning-rate", "0.003")
+    cli("train", "ntu", "--out", folder, *shape, "--epochs", "10", "--learning-rate", "0.003")
     model, live, windows = (
         load_network(Run.open(folder)).predict,
         Forecaster.load(folder),
-        Windows(tmp_path, "ntu", with_features=True),
+        Windows(cache, "ntu", with_features=True),
     )
     items = {(item["clip"], item["frame"]): item for item in windows.__getitems__(list(range(0, len(windows), 6)))}
     gaps = {"stream": [], "file": [], "projected": [], "black": []}
