@@ -40,11 +40,15 @@ def watch(title: str, *words: object, run: Path | None = None) -> None:
         )
         while process.poll() is None:
             main, worker = max([main, *memory([process])]), max([worker, *memory(process.children())])
-            if run and not signalled and (signalled := (run / RUN_FILE).exists()):
+            if run and not signalled and (run / RUN_FILE).exists():  # the trainer catches signals by then
                 process.terminate()
+                signalled = True
             time.sleep(0.1)
         log.seek(0)
-        assert Run.open(run).progress().step == 1 if signalled else process.returncode == 0, log.read()
+        if signalled:
+            assert Run.open(run).progress().step == 1, log.read()
+        else:
+            assert process.returncode == 0, log.read()
     seconds = time.perf_counter() - began
     print(f"{title}: {seconds:.1f} s, {main:.0f} MB; the largest worker {worker:.0f} MB", flush=True)
 
@@ -96,7 +100,8 @@ def main(full: bool) -> None:
         lengths = {clip: len(arrays["action"]) for clip, arrays in inputs.stored("parse").items()}
         for count in (2400, 24_000, round(FRAMES / np.mean(list(lengths.values()))))[: 2 + full]:
             names, raw, cache = clip_names(count), work / "raw", work / f"shards-{count}"
-            title = f"prepare, {count:,} clips of {write_copies(inputs, lengths, names, raw):,} frames"
+            frames = write_copies(inputs, lengths, names, raw)
+            title = f"prepare, {count:,} clips of {frames:,} frames"
             watch(title, "prepare", "ntu", "--cache", cache, "--raw", raw, "--no-images")
             print(f"  {disk_gb(raw):.2f} GB of zips, {disk_gb(cache):.2f} GB of shards")
             shutil.rmtree(raw)
